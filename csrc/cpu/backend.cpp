@@ -1,0 +1,98 @@
+#include "cpu/backend.h"
+
+#include <atomic>
+#include <limits>
+#include <numeric>
+
+#include "cpu/census.h"
+#include "cpu/tile_walker.h"
+
+namespace ssim::cpu {
+namespace {
+
+constexpr int64_t PIXELS_PER_THREAD = 4096;  // less is not worth waking one
+
+// Cuts into strips that fit the scratch rows, and into the bands with which the threads finish soonest.
+void split(Tiling& tiling, int threads) {
+  tiling.columns.split_to_fit(STRIP);
+  Tiling trial = tiling;
+  int64_t best_time = std::numeric_limits<int64_t>::max();
+  for (int bands = 1; bands <= threads; ++bands) {
+    trial.rows.split(bands);
+    const int64_t time = ceil_div<int64_t>(trial.tiles(), threads) * (trial.rows.longest_tile() + CHUNK);
+    if (time < best_time) best_time = time, tiling.rows = trial.rows;
+  }
+}
+
+// Calls work(tile, thread) for every tile. OpenMP shares torch's threads, and with one it starts none.
+template <class Work>
+void for_each_tile(const Tiling& tiling, int threads, Work work) {
+  const int64_t tiles = tiling.tiles();
+  std::atomic<int> threads_started{0};
+  std::atomic<int64_t> tiles_taken{0};
+  const int64_t batch = ceil_div<int64_t>(tiles, 64 * threads);
+#pragma omp parallel num_threads(threads) if (threads > 1)
+  {
+    const int thread = threads_started++;
+    for (int64_t first; (first = tiles_taken.fetch_add(batch)) < tiles;) {
+      for (int64_t index = first; index < lesser(first + batch, tiles); ++index) work(tiling.tile(unsigned(index)), thread);
+    }
+  }
+}
+
+// Kept between calls: fresh pages would cost more than a small image does.
+Scratch* scratch_for(int threads) {
+  thread_local std::vector<Scratch> scratch;
+  if (scratch.size() < size_t(threads)) scratch = std::vector<Scratch>(threads);
+  return scratch.data();
+}
+
+class CpuPlan final : public Plan {
+ public:
+  CpuPlan(const Problem& problem, int threads) : schedule_(problem), threads_(greater(threads, 1)) {
+    const auto [images, channels, height, width] = problem.shape;
+    if (double(images) * channels * height * width < 2 * PIXELS_PER_THREAD) threads_ = 1;
+    for (Pass& pass : schedule_.passes) split(pass, threads_);
+    for (Census& census : schedule_.censuses) split(census, threads_);
+    schedule_.assign_slots();
+  }
+
+  int64_t workspace_bytes() const override { return schedule_.workspace_bytes(); }
+
+  void run(const Buffers& buffers, void*) const override {
+    uint64_t* counts = static_cast<uint64_t*>(buffers.workspace);
+    std::fill_n(counts, schedule_.counts, 0);
+    for (const Census& census : schedule_.censuses) {
+      for_each_tile(census, threads_, [&](const Tile& tile, int) {
+        const uint64_t count = count_windows(census, tile, buffers.mask);
+        __atomic_fetch_add(counts + census.counts_at + tile.group, count, __ATOMIC_RELAXED);
+      });
+    }
+
+    double* slots = static_cast<double*>(buffers.workspace);
+    Scratch* scratch = scratch_for(threads_);
+    for (const Pass& pass : schedule_.passes) {
+      const Job job{pass, buffers};
+      for_each_tile(pass, threads_, [&](const Tile& tile, int thread) {
+        slots[pass.slot(tile)] = walk_tile(job, tile, scratch[thread]);
+      });
+    }
+
+    for (int64_t group = 0; schedule_.reduces && group < schedule_.groups; ++group) {
+      const double* sums = slots + schedule_.counts + group * schedule_.sums_per_group;
+      buffers.value[group] = float(schedule_.base + std::accumulate(sums, sums + schedule_.sums_per_group, 0.));
+    }
+  }
+
+ private:
+  Schedule schedule_;
+  int threads_;  // all of torch's or one, since OpenMP ends and restarts threads when the number changes
+};
+
+}  // namespace
+
+std::unique_ptr<Plan> make_plan(const Problem& problem, int threads) {
+  return std::make_unique<CpuPlan>(problem, threads);
+}
+
+}  // namespace ssim::cpu

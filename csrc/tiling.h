@@ -1,0 +1,115 @@
+// The padding of images, and their cut into overlapping tiles.
+// Positions are in padded coordinates, and a window's position is that of its first pixel.
+#pragma once
+
+#include <cstdint>
+
+#include "inline.h"
+
+namespace ssim {
+
+struct Range {
+  int begin, end;
+
+  SSIM_INLINE int size() const { return end - begin; }
+  // Needs begin <= end.
+  SSIM_INLINE bool contains(int at) const { return unsigned(at - begin) < unsigned(size()); }
+  SSIM_INLINE Range within(Range other) const {
+    const int first = greater(begin, other.begin);
+    return {first, greater(first, lesser(end, other.end))};
+  }
+};
+
+// A tile's part of an axis. Each window is summed, and each pixel owned, by exactly one tile.
+struct Span {
+  Range pixels;   // what it reads
+  Range windows;  // the windows that fit in `pixels`
+  Range summed;   // the windows that count towards its sum
+  Range owned;    // the pixels whose gradient it writes and whose L1 it sums
+};
+
+struct Axis {
+  int length;   // of the image
+  int before;   // padding in front
+  int padded;   // length with the padding
+  int halo;     // window size - 1
+  int overlap;  // pixels that neighbouring tiles share
+  int pitch;    // from one tile to the next
+  int tiles;
+
+  SSIM_INLINE int windows() const { return padded - halo; }
+  SSIM_INLINE Range image() const { return {before, before + length}; }
+
+  // The image pixel that reflection puts at a position. Any position gives a pixel that exists.
+  SSIM_INLINE int source(int at) const {
+    const int from_first = greater(at - before, before - at);
+    return greater(0, lesser(from_first, 2 * (length - 1) - from_first));
+  }
+
+  // Where reflection repeats the pixel at a position, if that falls in the padding.
+  SSIM_INLINE int mirror_before(int at) const { return 2 * before - at; }
+  SSIM_INLINE int mirror_after(int at) const { return 2 * (before + length - 1) - at; }
+  SSIM_INLINE Range padding_before() const { return {0, before}; }
+  SSIM_INLINE Range padding_after() const { return {before + length, padded}; }
+  // Whether no position in the range is padding, or a pixel that the front padding repeats.
+  SSIM_INLINE bool clear_of_mirrors(Range range) const { return range.begin > 2 * before && range.end <= before + length; }
+
+  SSIM_INLINE Span span(int tile) const {
+    const bool last = tile == tiles - 1;
+    const int begin = tile * pitch, next = begin + pitch, end = last ? padded : next + overlap;
+    return {{begin, end},
+            {begin, end - halo},
+            {begin, last ? windows() : next},
+            {tile == 0 ? 0 : begin + halo, last ? padded : next + halo}};
+  }
+
+  // Cuts into at most `parts` tiles of about one size.
+  void split(int parts) {
+    const int inner = greater(1, padded - overlap);
+    pitch = ceil_div(inner, parts);
+    tiles = ceil_div(inner, pitch);
+  }
+
+  // Cuts into the fewest tiles that read at most `limit` pixels. False if there is no such cut.
+  bool split_to_fit(int limit) {
+    if (padded > limit && limit <= overlap) return false;
+    split(padded <= limit ? 1 : ceil_div(padded - overlap, limit - overlap));
+    return true;
+  }
+
+  int longest_tile() const { return lesser(padded, pitch + overlap); }
+};
+
+struct Strides {
+  int64_t image, channel, row, column;
+  unsigned row_bytes;  // in 32 bits, the address of a row is one multiply-add
+};
+
+// A strip of columns and a band of rows of one plane.
+struct Tile {
+  int64_t image, channel, plane;
+  int64_t part;   // its number within the plane
+  int64_t group;  // the result it counts towards
+  Span rows, columns;
+
+  SSIM_INLINE int64_t offset(const Strides& strides) const { return image * strides.image + channel * strides.channel; }
+};
+
+struct Tiling {
+  Axis rows, columns;
+  int64_t images, channels;
+  int64_t planes_per_group;
+
+  SSIM_INLINE int64_t tiles_per_plane() const { return int64_t{rows.tiles} * columns.tiles; }
+  SSIM_INLINE int64_t tiles() const { return images * channels * tiles_per_plane(); }
+
+  // Channels come first in the order, so that tiles which share channels-last memory run together.
+  SSIM_INLINE Tile tile(unsigned index) const {
+    const unsigned planes = unsigned(channels), parts = unsigned(tiles_per_plane()), strips = columns.tiles;
+    const unsigned channel = index % planes, part = index / planes % parts, image = index / planes / parts;
+    const unsigned plane = image * planes + channel, group = plane / unsigned(planes_per_group);
+    return {image, channel, plane, part, group, rows.span(part / strips), columns.span(part % strips)};
+  }
+};
+
+}  // namespace ssim

@@ -1,0 +1,24 @@
+// From a window size known at run time to the code compiled for it.
+#pragma once
+
+#include <utility>
+
+#include "problem.h"
+
+namespace ssim {
+
+template <class Make, int... OFFSETS>
+auto for_window_size(int size, Make make, std::integer_sequence<int, OFFSETS...>) {
+  decltype(make(std::integral_constant<int, MIN_WINDOW>{})) found{};
+  ((size == MIN_WINDOW + OFFSETS ? void(found = make(std::integral_constant<int, MIN_WINDOW + OFFSETS>{})) : void()),
+   ...);
+  return found;
+}
+
+// Returns make(K), where K is `size` as a std::integral_constant.
+template <class Make>
+auto for_window_size(int size, Make make) {
+  return for_window_size(size, make, std::make_integer_sequence<int, MAX_WINDOW - MIN_WINDOW + 1>{});
+}
+
+}  // namespace ssim

@@ -1,0 +1,93 @@
+"""The loss in float64, written apart from the product: the paper's equations as printed."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+
+from fused_ssim import WeightedMultiWindowSSIM
+
+
+def window_sums(image, taps, padding):
+    size = len(taps)
+    if padding != "valid":
+        image = F.pad(image, ((size - 1) // 2, size // 2) * 2, "reflect" if padding == "reflect" else "constant")
+    return (image.unfold(-1, size, 1) @ taps).unfold(-2, size, 1) @ taps
+
+
+def scores(x, y, size, w_m=1, w_s=1, w_c=1, window="gaussian", sigma=None, padding="valid", k1=0.01, k2=0.03):
+    """The map of SSIM, for float64 images in [0, 1]."""
+    offsets = torch.arange(size, dtype=torch.float64) - (size - 1) / 2
+    taps = torch.exp(-(offsets**2) / (2 * (sigma or 1.5 * size / 11) ** 2)) if window == "gaussian" else offsets**0
+    correction = 1 if window == "gaussian" else size**2 / (size**2 - 1)
+    mx, my, xx, yy, xy = (window_sums(v, taps / taps.sum(), padding) for v in (x, y, x * x, y * y, x * y))
+    vx, vy = (w_s**2 * correction * (square - mean**2) for square, mean in ((xx, mx), (yy, my)))
+    covariance = w_c * correction * (xy - mx * my)
+    mx, my = w_m * mx, w_m * my
+    return (2 * mx * my + k1**2) * (2 * covariance + k2**2) / ((mx**2 + my**2 + k1**2) * (vx + vy + k2**2))
+
+
+def touched(mask, size, padding):
+    return window_sums((~mask).double(), torch.ones(size, dtype=torch.float64), padding) > 0.5
+
+
+def loss(x, y, mask, window_sizes=(11, 22), window_weights=None, sigmas=None, reduction="mean", l1_weight=0, **keywords):
+    dims = (0, 1, 2, 3) if reduction == "mean" else (1, 2, 3)
+    mask = torch.ones_like(x, dtype=torch.bool) if mask is None else mask.expand(x.shape)
+    x, y = x.where(mask, 0), y.where(mask, 0)
+
+    def mean(values, kept):
+        return (values * kept).sum(dims) / kept.sum(dims).clamp(min=1)
+
+    total = l1_weight * mean((x - y).abs(), mask)
+    for i, size in enumerate(window_sizes):
+        weight = window_weights[i] if window_weights else 1 / len(window_sizes)
+        kept = ~touched(mask, size, keywords.get("padding", "valid"))
+        total = total + weight * mean(1 - scores(x, y, size, sigma=sigmas and sigmas[i], **keywords), kept)
+    return total
+
+
+def to_unit_range(image, dtype, data_range):
+    if data_range is None:
+        data_range = 1 if dtype.is_floating_point else torch.iinfo(dtype).max
+    low, high = data_range if isinstance(data_range, tuple) else (0, data_range)
+    return (image - low) / (high - low)
+
+
+class Result(NamedTuple):
+    value: torch.Tensor
+    gradients: list
+
+
+def differentiate(function, x, y, needs):
+    """The value, and the gradients of a weighted sum of it."""
+    x, y = (image.detach().requires_grad_(needed) for image, needed in zip((x, y), needs, strict=True))
+    value = function(x, y)
+    wanted = [image for image in (x, y) if image.requires_grad]
+    upstream = (torch.arange(value.numel()) * 0.7).cos().view(value.shape).to(value)
+    gradients = torch.autograd.grad(value, wanted, upstream) if wanted else []
+    return Result(value.detach().cpu(), [gradient.cpu() for gradient in gradients])
+
+
+def assert_close(result, exact, value_error=1e-6, gradient_error=1e-5):
+    assert result.value.shape == exact.value.shape
+    assert torch.equal(result.value.isnan(), exact.value.isnan())
+    assert ((result.value - exact.value).abs() / exact.value.abs().clamp(min=1)).nan_to_num().max() <= value_error
+    for gradient, wanted in zip(result.gradients, exact.gradients, strict=True):
+        # A half-precision gradient is the float32 one, rounded once.
+        rounding = 0 if gradient.itemsize >= 4 else 1.5 * (wanted.to(gradient.dtype) - wanted).norm()
+        assert (gradient - wanted).norm() <= gradient_error * wanted.norm() + rounding
+
+
+def check_loss(x, y, mask=None, needs=(True, False), value_error=1e-6, gradient_error=1e-5, **keywords):
+    """Asserts that the module's value and gradients are the oracle's, and returns them."""
+    criterion = WeightedMultiWindowSSIM(**keywords)
+    result = differentiate(lambda a, b: criterion(a, b, mask=mask), x, y, needs)
+    data_range = keywords.pop("data_range", None)
+
+    def exact_loss(a, b):
+        a, b = to_unit_range(a, x.dtype, data_range), to_unit_range(b, y.dtype, data_range)
+        return loss(a, b, None if mask is None else mask.cpu(), **keywords)
+
+    assert_close(result, differentiate(exact_loss, x.cpu().double(), y.cpu().double(), needs), value_error, gradient_error)
+    return result
