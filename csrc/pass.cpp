@@ -28,8 +28,16 @@ void check(const Problem& problem) {
   }
   const bool map = problem.reduction == Reduction::map;
   require(!map || problem.windows.size() == 1, "a map takes one window");
-  require(problem.upstream.has_value() == (map && !problem.gradients.empty()),
-          "an upstream gradient goes with the gradients of a map");
+  require(problem.map.has_value() == map, "a map needs its strides");
+}
+
+// Windows are square, so rows and columns may trade places. The kernels want a row's pixels close together.
+void transpose(Problem& problem) {
+  const auto swap_sides = [](Dims& dims) { std::swap(dims[2], dims[3]); };
+  swap_sides(problem.shape), swap_sides(problem.x.strides), swap_sides(problem.y.strides);
+  if (problem.mask) swap_sides(*problem.mask);
+  if (problem.map) swap_sides(*problem.map);
+  std::for_each(problem.gradients.begin(), problem.gradients.end(), swap_sides);
 }
 
 void check_tile_count(const Tiling& tiling) {
@@ -38,7 +46,7 @@ void check_tile_count(const Tiling& tiling) {
 }
 
 Strides to_strides(const Dims& dims, Dtype dtype = Dtype::float32) {
-  require(dims[2] >= 0 && dims[2] <= MAX_ROW_STRIDE, "rows lie 2^30 elements or more apart; use .contiguous()");
+  require(dims[2] >= 0 && dims[2] <= MAX_ROW_STRIDE, "an input has a stride of 2^30 or more within a plane; use .contiguous()");
   return {dims[0], dims[1], dims[2], dims[3], unsigned(dims[2] * bytes_of(dtype))};
 }
 
@@ -94,24 +102,25 @@ Pass common_pass(const Problem& problem) {
   pass.x = to_source(problem.x);
   pass.y = to_source(problem.y);
   pass.mask = to_strides(problem.mask.value_or(Dims{}), Dtype::uint8);
-  pass.upstream = to_strides(problem.upstream.value_or(Dims{}));
+  pass.map = to_strides(problem.map.value_or(Dims{}));
   pass.gradients = int(problem.gradients.size());
   for (int input = 0; input < pass.gradients; ++input) pass.gradient[input] = to_strides(problem.gradients[input]);
   pass.images = problem.shape[0];
   pass.channels = problem.shape[1];
   pass.planes_per_group = planes_per_group(problem);
   pass.masked = problem.mask.has_value();
-  pass.reads_upstream = problem.upstream.has_value();
-  pass.writes_map = problem.reduction == Reduction::map && !pass.reads_upstream;
+  pass.reads_upstream = problem.map && pass.gradients > 0;
+  pass.writes_map = problem.map && pass.gradients == 0;
   pass.as_loss = problem.as_loss;
   return pass;
 }
 
 }  // namespace
 
-Schedule::Schedule(const Problem& problem)
+Schedule::Schedule(Problem problem)
     : counts(0), sums_per_group(0), base(0), reduces(problem.reduction != Reduction::map) {
   check(problem);
+  if (problem.x.strides[2] != 0 && problem.x.strides[2] < problem.x.strides[3]) transpose(problem);
   const Pass common = common_pass(problem);
   const int64_t height = problem.shape[2], width = problem.shape[3];
   groups = common.images * common.channels / common.planes_per_group;

@@ -32,8 +32,9 @@ struct Pass : Tiling {
   Formula formula;
   Padding padding;
   Source x, y;
-  Strides mask, upstream, gradient[2];  // of the buffers with those names
-  Term ssim, l1;                        // means of 1 - SSIM and of |d|
+  Strides mask, gradient[2];
+  Strides map;    // of the map, or of its upstream gradient
+  Term ssim, l1;  // means of 1 - SSIM and of |d|
   int64_t first_slot, slots_per_plane;  // the passes' sums lie side by side, plane after plane
   int gradients;                        // how many inputs get one
   bool masked, has_l1;
@@ -45,11 +46,6 @@ struct Pass : Tiling {
 
   // Where in the workspace a tile's sum goes.
   SSIM_INLINE int64_t slot(const Tile& tile) const { return first_slot + tile.plane * slots_per_plane + tile.part; }
-
-  // Where a window's SSIM goes in the dense map.
-  SSIM_INLINE int64_t map_offset(const Tile& tile, int row, int column) const {
-    return (tile.plane * rows.windows() + row) * columns.windows() + column;
-  }
 
   // What one item of a term's mean counts for in a tile's group.
   SSIM_INLINE double share(const Term& term, const Tile& tile, const void* workspace) const {
@@ -89,7 +85,7 @@ struct Schedule {
   bool reduces;
 
   // Throws std::invalid_argument for a problem that is unsafe to run. Each pass starts as one tile a plane.
-  explicit Schedule(const Problem& problem);
+  explicit Schedule(Problem problem);
   // To be called once the back end has split the axes.
   void assign_slots();
 

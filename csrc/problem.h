@@ -33,9 +33,9 @@ struct Window {
 struct Problem {
   Dims shape;
   Input x, y;
-  std::optional<Dims> mask;      // strides
-  std::optional<Dims> upstream;  // strides of the map's gradient
-  std::vector<Dims> gradients;   // strides of none, of x's, or of x's and y's
+  std::optional<Dims> mask;     // strides
+  std::optional<Dims> map;      // strides of the map or, if there are gradients, of its upstream gradient
+  std::vector<Dims> gradients;  // strides of none, of x's, or of x's and y's
   std::vector<Window> windows;
   double w_m, w_s, w_c, k1, k2, l1_weight;
   Padding padding;
@@ -47,7 +47,7 @@ struct Buffers {
   const void *x, *y;
   const uint8_t* mask;
   const float* upstream;
-  float* value;  // dense; absent when an upstream map is given
+  float* value;  // the means, or the map; absent when there is an upstream gradient
   float* gradients[2];
   void* workspace;
 };

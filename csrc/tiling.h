@@ -92,7 +92,10 @@ struct Tile {
   int64_t group;  // the result it counts towards
   Span rows, columns;
 
-  SSIM_INLINE int64_t offset(const Strides& strides) const { return image * strides.image + channel * strides.channel; }
+  // Of an element of this tile's plane, in the tensor's own coordinates.
+  SSIM_INLINE int64_t offset(const Strides& strides, int row, int column) const {
+    return image * strides.image + channel * strides.channel + row * strides.row + column * strides.column;
+  }
 };
 
 struct Tiling {

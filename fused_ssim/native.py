@@ -1,6 +1,7 @@
 """Calls the native module. This is the only file that handles addresses, and it vouches for them."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -67,6 +68,10 @@ def _extent(layout: Layout | None) -> int:
     return 0 if layout is None else 1 + sum((n - 1) * stride for n, stride in zip(*layout[:2], strict=True))
 
 
+def _dense_strides(shape: tuple[int, ...]) -> list[int]:
+    return [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+
+
 @functools.lru_cache(maxsize=1024)
 def _plan(
     x: Layout,
@@ -80,6 +85,8 @@ def _plan(
     shape, _, _, device = x
     if len(shape) != 4 or device.type not in ("cpu", "cuda"):
         raise ValueError(f"x must have four dimensions and be on a CPU or GPU, but is {x}")
+    if (upstream is not None) != (settings.reduction == "map" and bool(gradient_strides)):
+        raise ValueError("upstream must be given for the gradients of a map, and only then")
     result_shape = value_shape(shape, settings)
     for name, layout, wanted_shape, dtypes in (
         ("x", x, shape, DTYPES),
@@ -88,7 +95,9 @@ def _plan(
         ("upstream", upstream, result_shape, [torch.float32]),
     ):
         if layout and (layout[0] != wanted_shape or layout[2] not in dtypes or layout[3] != device):
-            raise ValueError(f"{name} must have shape {wanted_shape}, a dtype in {[*dtypes]} and be on {device}: {layout}")
+            raise ValueError(
+                f"{name} must have shape {wanted_shape}, a dtype in {[*dtypes]} and be on {device}: {layout}"
+            )
 
     windows = zip(settings.window_sizes, settings.sigmas, settings.window_weights, strict=True)
     problem = _fused_ssim.Problem(
@@ -96,7 +105,7 @@ def _plan(
         x=_fused_ssim.Input(DTYPES[x[2]], x[1], *settings.x_range),
         y=_fused_ssim.Input(DTYPES[y[2]], y[1], *settings.y_range),
         mask=mask and mask[1],
-        upstream=upstream and upstream[1],
+        map=None if settings.reduction != "map" else upstream[1] if upstream else _dense_strides(result_shape),
         gradients=gradient_strides,
         windows=[_fused_ssim.Window(*make_window(size, sigma), weight) for size, sigma, weight in windows],
         w_m=settings.w_m,

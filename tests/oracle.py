@@ -31,7 +31,9 @@ def touched(mask, size, padding):
     return window_sums((~mask).double(), torch.ones(size, dtype=torch.float64), padding) > 0.5
 
 
-def loss(x, y, mask, window_sizes=(11, 22), window_weights=None, sigmas=None, reduction="mean", l1_weight=0, **keywords):
+def loss(
+    x, y, mask, window_sizes=(11, 22), window_weights=None, sigmas=None, reduction="mean", l1_weight=0, **keywords
+):
     dims = (0, 1, 2, 3) if reduction == "mean" else (1, 2, 3)
     mask = torch.ones_like(x, dtype=torch.bool) if mask is None else mask.expand(x.shape)
     x, y = x.where(mask, 0), y.where(mask, 0)
@@ -89,5 +91,7 @@ def check_loss(x, y, mask=None, needs=(True, False), value_error=1e-6, gradient_
         a, b = to_unit_range(a, x.dtype, data_range), to_unit_range(b, y.dtype, data_range)
         return loss(a, b, None if mask is None else mask.cpu(), **keywords)
 
-    assert_close(result, differentiate(exact_loss, x.cpu().double(), y.cpu().double(), needs), value_error, gradient_error)
+    assert_close(
+        result, differentiate(exact_loss, x.cpu().double(), y.cpu().double(), needs), value_error, gradient_error
+    )
     return result

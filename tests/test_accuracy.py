@@ -44,7 +44,9 @@ def test_every_fused_window(backend, size):
 @pytest.mark.parametrize("size", [3, 4, 5, 6, 7, 9, 10, 11, 22, 33])
 @pytest.mark.parametrize("window", ["gaussian", "uniform"])
 def test_flat_scene_with_edges(backend, size, window):
-    check_loss(*flat_bright((1, 1, 50, 60), backend), gradient_error=1e-3, window_sizes=(size,), window=window, **TWENTY)
+    check_loss(
+        *flat_bright((1, 1, 50, 60), backend), gradient_error=1e-3, window_sizes=(size,), window=window, **TWENTY
+    )
 
 
 @pytest.mark.parametrize(

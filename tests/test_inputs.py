@@ -33,7 +33,11 @@ def test_every_float16_is_read_exactly(backend):
     x = values[values.isfinite()].sort().values.view(62, 1, 32, 32)
     criterion = WeightedMultiWindowSSIM(3, l1_weight=1, reduction="none")
     assert not criterion(x, x.float()).any()
-    assert criterion(values[~values.isfinite()][::1023].view(-1, 1, 1, 1).expand(-1, 1, 3, 3), x[:3, :, :3, :3]).isnan().all()
+    assert (
+        criterion(values[~values.isfinite()][::1023].view(-1, 1, 1, 1).expand(-1, 1, 3, 3), x[:3, :, :3, :3])
+        .isnan()
+        .all()
+    )
 
 
 @pytest.mark.parametrize(("dtype", "data_range"), [(torch.int16, None), (torch.int64, 100), (torch.bool, None)])
@@ -121,7 +125,12 @@ def problems(draw):
     sizes = tuple(draw(st.lists(st.integers(3, 33), min_size=1, max_size=3)))
     padding = draw(st.sampled_from(["valid", "same", "reflect"]))
     least = {"valid": max(sizes), "same": 2, "reflect": max(sizes) // 2 + 1}[padding]
-    shape = (draw(st.integers(1, 2)), draw(st.integers(1, 3)), draw(st.integers(least, 45)), draw(st.integers(least, 120)))
+    shape = (
+        draw(st.integers(1, 2)),
+        draw(st.integers(1, 3)),
+        draw(st.integers(least, 45)),
+        draw(st.integers(least, 120)),
+    )
     torch.manual_seed(draw(st.integers(0, 1000)))
     images = [as_dtype(image, draw(st.sampled_from(DTYPES))) for image in textured(shape)]
     layouts = [LAYOUTS[draw(st.sampled_from(list(LAYOUTS)))] for _ in images]
@@ -129,7 +138,9 @@ def problems(draw):
     mask = mask_shape and torch.rand(mask_shape) > draw(st.sampled_from([0.001, 0.02]))
     factor = st.sampled_from([1, 0.5, 20])
     keywords = {
-        "needs": [need and image.is_floating_point() for need, image in zip(draw(st.sampled_from(NEEDS)), images, strict=True)],
+        "needs": [
+            need and image.is_floating_point() for need, image in zip(draw(st.sampled_from(NEEDS)), images, strict=True)
+        ],
         "window_sizes": sizes,
         "window_weights": tuple(draw(st.sampled_from([0.3, 1.0])) for _ in sizes),
         "window": draw(st.sampled_from(["gaussian", "uniform"])),

@@ -10,27 +10,35 @@
 namespace ssim::cpu {
 namespace {
 
-constexpr int64_t PIXELS_PER_THREAD = 4096;  // less is not worth waking one
+constexpr int FEWEST_THREADED_PIXELS = 8192;  // less is not worth waking threads for
+
+// Channels that share cache lines go to one thread: two would fight over the gradient's lines.
+int64_t interleaved_channels(const Pass& pass) {
+  return pass.x.strides.channel < pass.x.strides.column ? pass.channels : 1;
+}
 
 // Cuts into strips that fit the scratch rows, and into the bands with which the threads finish soonest.
-void split(Tiling& tiling, int threads) {
+void split(Tiling& tiling, int threads, int64_t together) {
   tiling.columns.split_to_fit(STRIP);
   Tiling trial = tiling;
   int64_t best_time = std::numeric_limits<int64_t>::max();
-  for (int bands = 1; bands <= threads; ++bands) {
+  // Interleaved channels take turns, and each should find the tile still in the cache.
+  const int fewest_bands = together > 1 ? ceil_div(tiling.rows.padded, 24 * (tiling.rows.halo + 1)) : 1;
+  for (int bands = fewest_bands; bands < fewest_bands + threads; ++bands) {
     trial.rows.split(bands);
-    const int64_t time = ceil_div<int64_t>(trial.tiles(), threads) * (trial.rows.longest_tile() + CHUNK);
+    const int64_t time = ceil_div<int64_t>(trial.tiles() / together, threads) * (trial.rows.longest_tile() + CHUNK);
     if (time < best_time) best_time = time, tiling.rows = trial.rows;
   }
 }
 
-// Calls work(tile, thread) for every tile. OpenMP shares torch's threads, and with one it starts none.
+// Calls work(tile, thread) for every tile; a thread takes them `together` at a time.
+// OpenMP shares torch's threads, and with one it starts none.
 template <class Work>
-void for_each_tile(const Tiling& tiling, int threads, Work work) {
+void for_each_tile(const Tiling& tiling, int threads, int64_t together, Work work) {
   const int64_t tiles = tiling.tiles();
   std::atomic<int> threads_started{0};
   std::atomic<int64_t> tiles_taken{0};
-  const int64_t batch = ceil_div<int64_t>(tiles, 64 * threads);
+  const int64_t batch = together * ceil_div<int64_t>(tiles / together, 64 * threads);
 #pragma omp parallel num_threads(threads) if (threads > 1)
   {
     const int thread = threads_started++;
@@ -51,9 +59,9 @@ class CpuPlan final : public Plan {
  public:
   CpuPlan(const Problem& problem, int threads) : schedule_(problem), threads_(greater(threads, 1)) {
     const auto [images, channels, height, width] = problem.shape;
-    if (double(images) * channels * height * width < 2 * PIXELS_PER_THREAD) threads_ = 1;
-    for (Pass& pass : schedule_.passes) split(pass, threads_);
-    for (Census& census : schedule_.censuses) split(census, threads_);
+    if (double(images) * channels * height * width < FEWEST_THREADED_PIXELS) threads_ = 1;
+    for (Pass& pass : schedule_.passes) split(pass, threads_, interleaved_channels(pass));
+    for (Census& census : schedule_.censuses) split(census, threads_, 1);
     schedule_.assign_slots();
   }
 
@@ -63,7 +71,7 @@ class CpuPlan final : public Plan {
     uint64_t* counts = static_cast<uint64_t*>(buffers.workspace);
     std::fill_n(counts, schedule_.counts, 0);
     for (const Census& census : schedule_.censuses) {
-      for_each_tile(census, threads_, [&](const Tile& tile, int) {
+      for_each_tile(census, threads_, 1, [&](const Tile& tile, int) {
         const uint64_t count = count_windows(census, tile, buffers.mask);
         __atomic_fetch_add(counts + census.counts_at + tile.group, count, __ATOMIC_RELAXED);
       });
@@ -73,7 +81,7 @@ class CpuPlan final : public Plan {
     Scratch* scratch = scratch_for(threads_);
     for (const Pass& pass : schedule_.passes) {
       const Job job{pass, buffers};
-      for_each_tile(pass, threads_, [&](const Tile& tile, int thread) {
+      for_each_tile(pass, threads_, interleaved_channels(pass), [&](const Tile& tile, int thread) {
         slots[pass.slot(tile)] = walk_tile(job, tile, scratch[thread]);
       });
     }

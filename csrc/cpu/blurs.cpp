@@ -5,9 +5,19 @@
 namespace ssim::cpu {
 namespace {
 
+// No store can change a copy, so the compiler may keep it in registers.
 template <int K>
-SSIM_INLINE void moments_down(const Taps<Vector>& taps, const float* pixels, float* means, float* variances,
+SSIM_INLINE Taps<Vector> local_copy(const Taps<Vector>& taps) {
+  Taps<Vector> copy;
+  SSIM_UNROLL
+  for (int i = 0; i < (K + 1) / 2; ++i) copy.half[i] = taps.half[i];
+  return copy;
+}
+
+template <int K>
+SSIM_INLINE void moments_down(const Taps<Vector>& given, const float* pixels, float* means, float* variances,
                               int width) {
+  const Taps<Vector> taps = local_copy<K>(given);
   for (int column = 0; column < width; column += LANES) {
     Moments<Vector> moments[CHUNK];
     const auto pixel = [&](int row) __attribute__((always_inline)) { return load(pixels + row * PITCH + column); };
@@ -22,7 +32,8 @@ SSIM_INLINE void moments_down(const Taps<Vector>& taps, const float* pixels, flo
 
 // Each lane pivots on its own window's middle. Mirrored taps are paired, which keeps the adders busy too.
 template <int K>
-SSIM_INLINE void moments_across(const Taps<Vector>& taps, float* means, float* variances, int width) {
+SSIM_INLINE void moments_across(const Taps<Vector>& given, float* means, float* variances, int width) {
+  const Taps<Vector> taps = local_copy<K>(given);
   for (int column = 0; column < width; column += LANES) {
     const float *mean = means + column, *variance = variances + column;
     const Vector pivot = load(mean + K / 2);
@@ -40,7 +51,8 @@ SSIM_INLINE void moments_across(const Taps<Vector>& taps, float* means, float* v
 }
 
 template <int K>
-SSIM_INLINE void spread_across(const Taps<Vector>& taps, const float* from, float* to, int width) {
+SSIM_INLINE void spread_across(const Taps<Vector>& given, const float* from, float* to, int width) {
+  const Taps<Vector> taps = local_copy<K>(given);
   for (int column = 0; column < width; column += LANES) {
     const float* first = from + column;
     Vector sum{};
@@ -52,7 +64,8 @@ SSIM_INLINE void spread_across(const Taps<Vector>& taps, const float* from, floa
 }
 
 template <int K>
-SSIM_INLINE void spread_down(const Taps<Vector>& taps, const float* from, float* to, int width) {
+SSIM_INLINE void spread_down(const Taps<Vector>& given, const float* from, float* to, int width) {
+  const Taps<Vector> taps = local_copy<K>(given);
   for (int column = 0; column < width; column += LANES) {
     Vector sums[CHUNK] = {};
     SSIM_UNROLL

@@ -9,7 +9,7 @@
 namespace ssim::cpu {
 
 // `clean_rows` holds, for each column, how many rows in a run have been kept, up to the window's size.
-SSIM_INLINE int count_clean_windows(const float* kept, uint8_t* clean_rows, int width, int size) {
+SSIM_INLINE int count_clean_windows(const uint8_t* kept, uint8_t* clean_rows, int width, int size) {
   uint8_t buffers[2][PITCH];
   uint8_t *clean = buffers[0], *wider = buffers[1];
   for (int i = 0; i < width; ++i) {
@@ -31,11 +31,10 @@ SSIM_INLINE int count_clean_windows(const float* kept, uint8_t* clean_rows, int 
 
 inline uint64_t count_windows(const Census& census, const Tile& tile, const uint8_t* mask) {
   const TileView view{census, tile, census.padding};
-  float kept[PITCH];
-  uint8_t clean_rows[PITCH] = {};
+  uint8_t kept[PITCH], clean_rows[PITCH] = {};
   uint64_t count = 0;
   for (int row = tile.rows.pixels.begin; row < tile.rows.pixels.end; ++row) {
-    view.read(mask, unmapped(Dtype::uint8, census.mask), row, 1.f, kept);
+    view.read_mask(mask, census.mask, row, kept);
     count += vectorised<count_clean_windows>(kept, clean_rows, tile.columns.pixels.size(), census.rows.halo + 1);
   }
   return count * census.copies;

@@ -64,8 +64,27 @@ SSIM_INLINE void put(const float* from, int count, bool adds, float* to, int64_t
 }
 
 int64_t offset_of(const TileView& view, const Strides& strides, int row, int column) {
-  return view.tile.offset(strides) + view.tiling.rows.source(row) * strides.row +
-         view.tiling.columns.source(column) * strides.column;
+  return view.tile.offset(strides, view.tiling.rows.source(row), view.tiling.columns.source(column));
+}
+
+// `read_run(offset, count, to)` reads neighbouring elements of a row.
+template <class T, class ReadRun>
+void read_padded(const TileView& view, const Strides& strides, int row, T outside, T* to, ReadRun read_run) {
+  const Range columns = view.tile.columns.pixels;
+  const auto read_part = [&](Range part, bool is_padding) {
+    part = part.within(columns);
+    if (part.size() == 0) return;
+    T* first = to + (part.begin - columns.begin);
+    if (view.padding == Padding::same && (is_padding || !view.tiling.rows.image().contains(row))) {
+      std::fill_n(first, part.size(), outside);
+      return;
+    }
+    read_run(offset_of(view, strides, row, is_padding ? part.end - 1 : part.begin), part.size(), first);
+    if (is_padding) std::reverse(first, first + part.size());
+  };
+  read_part(view.tiling.columns.padding_before(), true);
+  read_part(view.tiling.columns.image(), false);
+  read_part(view.tiling.columns.padding_after(), true);
 }
 
 }  // namespace
@@ -80,37 +99,25 @@ void read_elements(const void* tensor, const Source& source, int64_t offset, int
   }
 }
 
-void TileView::read(const void* tensor, const Source& source, int row, float outside, float* to) const {
-  const Range columns = tile.columns.pixels;
-  if (padding == Padding::same && !tiling.rows.image().contains(row)) {
-    std::fill_n(to, columns.size(), outside);
-    return;
-  }
-  const auto read_part = [&](Range part, bool mirrored) {
-    part = part.within(columns);
-    if (part.size() == 0) return;
-    float* first = to + (part.begin - columns.begin);
-    if (mirrored && padding == Padding::same) {
-      std::fill_n(first, part.size(), outside);
-      return;
-    }
-    const int leftmost = mirrored ? part.end - 1 : part.begin;
-    read_elements(tensor, source, offset_of(*this, source.strides, row, leftmost), part.size(), first);
-    if (mirrored) std::reverse(first, first + part.size());
-  };
-  read_part(tiling.columns.padding_before(), true);
-  read_part(tiling.columns.image(), false);
-  read_part(tiling.columns.padding_after(), true);
+void TileView::read(const void* tensor, const Source& source, int row, float* to) const {
+  read_padded(*this, source.strides, row, 0.f, to,
+              [&](int64_t offset, int count, float* first) { read_elements(tensor, source, offset, count, first); });
 }
 
-void TileView::prefetch(const void* tensor, const Source& source, int row) const {
+void TileView::read_mask(const uint8_t* mask, const Strides& strides, int row, uint8_t* to) const {
+  read_padded(*this, strides, row, uint8_t{1}, to, [&](int64_t offset, int count, uint8_t* first) {
+    if (strides.column == 1) std::copy_n(mask + offset, count, first);
+    else for (int i = 0; i < count; ++i) first[i] = mask[offset + i * strides.column];
+  });
+}
+
+void TileView::prefetch(const void* tensor, const Strides& strides, Dtype dtype, int row) const {
   constexpr int LINE = 64;
+  if (strides.column != 1) return;  // so many requests at once would stall
   const Range columns = tile.columns.pixels.within(tiling.columns.image());
-  const int bytes = bytes_of(source.dtype);
-  const int64_t step = source.strides.column * bytes;
-  if (step > LINE) return;
-  const char* first = static_cast<const char*>(tensor) + offset_of(*this, source.strides, row, columns.begin) * bytes;
-  for (int64_t at = 0; at < columns.size() * step; at += LINE) __builtin_prefetch(first + at, 0, 2);
+  const int bytes = bytes_of(dtype);
+  const char* first = static_cast<const char*>(tensor) + offset_of(*this, strides, row, columns.begin) * bytes;
+  for (int at = 0; at < columns.size() * bytes; at += LINE) __builtin_prefetch(first + at, 0, 2);
 }
 
 void TileView::fold_padding(float* row) const {

@@ -7,31 +7,32 @@
 namespace ssim::cpu {
 
 // Replaces x and y by s and d. `kept` is a row of the mask, or null.
-SSIM_INLINE void sum_and_difference(float* x, float* y, const float* kept, int width) {
+SSIM_INLINE void sum_and_difference(float* x, float* y, const uint8_t* kept, int width) {
   for (int i = 0; i < width; i += LANES) {
     const Vector s = load(x + i) + load(y + i), d = load(x + i) - load(y + i);
     store(x + i, s);
-    store(y + i, kept ? mark_dropped(d, load(kept + i) != Vector{}) : d);
+    store(y + i, kept ? mark_dropped(d, is_set(kept + i)) : d);
   }
 }
 
 // In short float32 runs, since a long one drifts on flat images.
 template <class Term>
 SSIM_INLINE double sum_row(const float* row, int count, Term term) {
-  using Doubles = double __attribute__((vector_size(LANES * sizeof(double))));
-  constexpr int RUN = 8 * LANES;
+  constexpr int RUNS = 4, RUN_LENGTH = 8;
   constexpr Vector LANE = {0, 1, 2, 3, 4, 5, 6, 7};
-  Doubles totals{};
-  for (int start = 0; start < count; start += RUN) {
-    const int end = lesser(start + RUN, count);
-    Vector run{};
-    int i = start;
-    for (; i + LANES <= end; i += LANES) run += term(load(row + i));
-    if (i < end) run += LANE < Vector{} + float(end - i) ? term(load(row + i)) : Vector{};
-    totals += __builtin_convertvector(run, Doubles);
-  }
   double total = 0;
-  for (int lane = 0; lane < LANES; ++lane) total += totals[lane];
+  for (int i = 0; i < count;) {
+    const int end = lesser(i + RUNS * RUN_LENGTH * LANES, count);
+    Vector runs[RUNS] = {};
+    for (; i + RUNS * LANES <= end; i += RUNS * LANES) {
+      SSIM_UNROLL
+      for (int run = 0; run < RUNS; ++run) runs[run] += term(load(row + i + run * LANES));
+    }
+    Vector rest{};
+    for (; i < end; i += LANES) rest += LANE < Vector{} + float(end - i) ? term(load(row + i)) : Vector{};
+    const Vector sum = (runs[0] + runs[1]) + (runs[2] + runs[3]) + rest;
+    total += ((sum[0] + sum[4]) + (sum[2] + sum[6])) + double((sum[1] + sum[5]) + (sum[3] + sum[7]));
+  }
   return total;
 }
 

@@ -39,6 +39,9 @@ class TileWalker {
       for (int i = 0; i < CHUNK; ++i) {
         const bool exists = row + i < tile_.rows.windows.end;
         if (exists) score_across(row + i, i);
+        for (int input = 0; input < pass_.gradients; ++input) {
+          view_.prefetch(buffers_.gradients[input], pass_.gradient[input], Dtype::float32, row + i);
+        }
         spread_across(exists, i);
       }
       if (maps_ && row + CHUNK > tile_.rows.owned.begin) write_gradients(row);
@@ -71,10 +74,10 @@ class TileWalker {
 
   void read_pixels(int row, float* s, float* d) {
     if (row >= tile_.rows.pixels.end) return;
-    view_.read(buffers_.x, pass_.x, row, 0.f, s);
-    view_.read(buffers_.y, pass_.y, row, 0.f, d);
-    float* kept = pass_.masked ? scratch_.temporary[0] : nullptr;
-    if (kept) view_.read(buffers_.mask, unmapped(Dtype::uint8, pass_.mask), row, 1.f, kept);
+    view_.read(buffers_.x, pass_.x, row, s);
+    view_.read(buffers_.y, pass_.y, row, d);
+    uint8_t* kept = pass_.masked ? scratch_.kept : nullptr;
+    if (kept) view_.read_mask(buffers_.mask, pass_.mask, row, kept);
     vectorised<sum_and_difference>(s, d, kept, width_);
 
     if (pass_.has_l1 && tile_.rows.owned.within(pass_.rows.image()).contains(row)) {
@@ -85,17 +88,15 @@ class TileWalker {
 
   // Scores row `i` of the chunk's windows and leaves their slopes.
   void score_across(int row, int i) {
-    view_.prefetch(buffers_.x, pass_.x, row + halo_ + CHUNK);
+    view_.prefetch(buffers_.x, pass_.x.strides, pass_.x.dtype, row + halo_ + CHUNK);
     blurs_.moments_across(taps_, scratch_.means[0][i], scratch_.variances[0][i], windows_);
-    view_.prefetch(buffers_.y, pass_.y, row + halo_ + CHUNK);
+    view_.prefetch(buffers_.y, pass_.y.strides, pass_.y.dtype, row + halo_ + CHUNK);
     blurs_.moments_across(taps_, scratch_.means[1][i], scratch_.variances[1][i], windows_);
 
     const int first = tile_.columns.windows.begin;
     if (pass_.reads_upstream) {
-      const Strides& strides = pass_.upstream;
-      const Source scaled{Dtype::float32, strides, {0.f, factor(ssim_share_), 0.f}};
-      read_elements(buffers_.upstream, scaled, tile_.offset(strides) + row * strides.row + first * strides.column,
-                    windows_, scratch_.factors[0]);
+      const Source scaled{Dtype::float32, pass_.map, {0.f, factor(ssim_share_), 0.f}};
+      read_elements(buffers_.upstream, scaled, tile_.offset(pass_.map, row, first), windows_, scratch_.factors[0]);
     }
     float* dissimilarities = scratch_.temporary[0];
     score_(pass_.formula, {scratch_.means[0][i], scratch_.variances[0][i], scratch_.means[1][i], scratch_.variances[1][i],
@@ -104,8 +105,8 @@ class TileWalker {
     if (row >= tile_.rows.summed.end) return;
     const int summed = tile_.columns.summed.size();
     if (pass_.writes_map) {
-      std::transform(dissimilarities, dissimilarities + summed, buffers_.value + pass_.map_offset(tile_, row, first),
-                     [](float dissimilarity) { return 1 - dissimilarity; });
+      float* map = buffers_.value + tile_.offset(pass_.map, row, first);
+      for (int column = 0; column < summed; ++column) map[column * pass_.map.column] = 1 - dissimilarities[column];
     } else {
       ssim_sum_ += vectorised<sum_values>(dissimilarities, summed);
     }

@@ -13,6 +13,7 @@ struct Scratch {
   SlidingRows spread[4];               // the maps, blurred across
   Rows<4 * CHUNK> blurred;             // and down
   Rows<1> factors, temporary;
+  uint8_t kept[PITCH];
 };
 
 // Returns the tile's part of the result.

@@ -1,6 +1,7 @@
 // Eight floats at a time, compiled both for any processor and for those with AVX2.
 #pragma once
 
+#include <cstdint>
 #include <cstring>
 
 #include "inline.h"
@@ -18,6 +19,16 @@ SSIM_INLINE Vector load(const float* from) {
 SSIM_INLINE void store(float* to, Vector value) {
   using Unaligned = float __attribute__((vector_size(sizeof(Vector)), aligned(alignof(float))));
   *reinterpret_cast<Unaligned*>(to) = value;
+}
+
+// Whether each of eight bytes is not 0. Each lane picks its byte out of a copy of four.
+SSIM_INLINE auto is_set(const uint8_t* bytes) {
+  using Words = uint32_t __attribute__((vector_size(sizeof(Vector))));
+  constexpr Words OWN_BYTE = {0xff, 0xff00, 0xff0000, 0xff000000, 0xff, 0xff00, 0xff0000, 0xff000000};
+  constexpr Words FIRST_HALF = {~0u, ~0u, ~0u, ~0u, 0, 0, 0, 0};
+  uint32_t first, second;
+  std::memcpy(&first, bytes, sizeof first), std::memcpy(&second, bytes + 4, sizeof second);
+  return ((OWN_BYTE & FIRST_HALF & first) | (OWN_BYTE & ~FIRST_HALF & second)) != Words{};
 }
 
 // Copies of a force-inlined function for each instruction set. Unlike target_clones, this gets FMA from GCC 11.

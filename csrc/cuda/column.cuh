@@ -23,7 +23,7 @@ class ColumnReader {
  public:
   __device__ __forceinline__ ColumnReader(const Job& job, const Tile& tile, int column) : pass_(job.pass) {
     const auto start = [&](const void* buffer, const Strides& strides, int bytes) {
-      const int64_t offset = tile.offset(strides) + pass_.columns.source(column) * strides.column;
+      const int64_t offset = tile.offset(strides, 0, pass_.columns.source(column));
       return opaque(static_cast<const char*>(buffer) + offset * bytes);
     };
     x_ = start(job.buffers.x, pass_.x.strides, bytes_of(pass_.x.dtype));
@@ -119,9 +119,8 @@ class ColumnWriter {
     if (!tile.columns.owned.within(pass_.columns.image()).contains(column)) rows_.end = rows_.begin;
     SSIM_UNROLL
     for (int input = 0; input < GRADIENTS; ++input) {
-      const Strides& strides = pass_.gradient[input];
-      columns_[input] =
-          opaque(job.buffers.gradients[input] + tile.offset(strides) + pass_.columns.source(column) * strides.column);
+      const int64_t offset = tile.offset(pass_.gradient[input], 0, pass_.columns.source(column));
+      columns_[input] = opaque(job.buffers.gradients[input] + offset);
     }
   }
 

@@ -18,14 +18,12 @@ __global__ void count_kernel(const __grid_constant__ CountJob job) {
   const Tile tile = census.tile(blockIdx.x);
   const Span &rows = tile.rows, &columns = tile.columns;
   const int column = columns.pixels.begin + threadIdx.x;
-  const uint8_t* mask = job.mask + tile.offset(census.mask);
   const uint64_t window = ((uint64_t{2} << census.columns.halo) - 1) << threadIdx.x;
 
   const auto dropped = [&](int row, int at) {
     const bool zero_padding = census.padding == Padding::same &&
                               !(census.rows.image().contains(row) && census.columns.image().contains(at));
-    return !mask[census.rows.source(row) * census.mask.row + census.columns.source(at) * census.mask.column] &&
-           !zero_padding;
+    return !job.mask[tile.offset(census.mask, census.rows.source(row), census.columns.source(at))] && !zero_padding;
   };
 
   int clean_rows = 0;

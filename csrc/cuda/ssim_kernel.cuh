@@ -130,7 +130,7 @@ class TileWalker {
     if (GENERAL && !GRADIENTS && pass_.writes_map) {
       SSIM_UNROLL
       for (int o = 0; o < CHUNK; ++o) {
-        if (summed & 1u << o) job_.buffers.value[pass_.map_offset(tile_, row, run_column_) + o] = 1 - dissimilarities[o];
+        if (summed & 1u << o) job_.buffers.value[map_offset(row, o)] = 1 - dissimilarities[o];
       }
     }
     return sum;
@@ -141,13 +141,15 @@ class TileWalker {
     SSIM_UNROLL
     for (int o = 0; o < CHUNK; ++o) factors[o] = factor;
     if (GENERAL && GRADIENTS && pass_.reads_upstream) {
-      const Strides& strides = pass_.upstream;
-      const int64_t start = tile_.offset(strides) + row * strides.row + run_column_ * strides.column;
       SSIM_UNROLL
       for (int o = 0; o < CHUNK; ++o) {
-        if (existing & 1u << o) factors[o] *= __ldg(job_.buffers.upstream + start + o * strides.column);
+        if (existing & 1u << o) factors[o] *= __ldg(job_.buffers.upstream + map_offset(row, o));
       }
     }
+  }
+
+  __device__ __forceinline__ int64_t map_offset(int row, int o) const {
+    return tile_.offset(pass_.map, row, run_column_) + o * pass_.map.column;
   }
 
   // Stage 3: spreads the windows' slopes over the columns that they cover.

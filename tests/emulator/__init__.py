@@ -31,7 +31,7 @@ class Machine(NamedTuple):
 RTX_3090 = Machine("cuda", 82, 99 * 1024)
 H100 = Machine("cuda", 132, 227 * 1024)
 ONE_SM = Machine("cuda", 1, 227 * 1024)  # gets the widest blocks
-SMALL_GPU = Machine("cuda", 3, 28 * 1024)  # gets several strips and bands from small images
+SMALL_GPU = Machine("cuda", 3, 44 * 1024)  # gets several strips and bands from small images
 CPU = Machine("cpu", 3, 0)
 
 
@@ -83,7 +83,7 @@ class Emulator:
         lost = len(p.windows[0][0]) - 1 if p.padding.name == "valid" else 0
         map_shape = (*p.shape[:2], p.shape[2] - lost, p.shape[3] - lost)
         values = math.prod(map_shape if p.reduction.name == "map" else p.shape[: int(p.reduction)])
-        outputs = [(value, 0 if p.upstream else 4 * values)]
+        outputs = [(value, 0 if upstream else 4 * values)]
         outputs += [(address, 4 * math.prod(p.shape) if address else 0) for address in (gradient_x, gradient_y)]
 
         def copy(address, shape, strides, item_bytes):
@@ -91,12 +91,12 @@ class Emulator:
 
         written = self.call(
             self.machine.backend,
-            (p.shape, p.x, p.y, [p.mask] if p.mask else [], [p.upstream] if p.upstream else [], list(p.gradients)),
+            (p.shape, p.x, p.y, [p.mask] if p.mask else [], [tuple(p.map)] if p.map else [], list(p.gradients)),
             (p.windows, p.w_m, p.w_s, p.w_c, p.k1, p.k2, p.l1_weight, p.padding, p.reduction, p.as_loss),
             copy(x, p.shape, p.x[1], ITEM_BYTES[p.x[0].name]),
             copy(y, p.shape, p.y[1], ITEM_BYTES[p.y[0].name]),
             copy(mask, p.shape, p.mask, 1),
-            copy(upstream, map_shape, p.upstream, 4),
+            copy(upstream, map_shape, p.map, 4),
             *[size for _, size in outputs],
         )
         for address, size in outputs:

@@ -1,0 +1,117 @@
+"""Bad input gets an error that names the argument and its value, and never reaches memory."""
+
+import math
+import re
+import warnings
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+
+from fused_ssim import WeightedMultiWindowSSIM, dispatch, fused_ssim, ms_ssim, native, ssim, ssim_map
+
+IMAGE = torch.zeros(2, 1, 30, 30)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("window_sizes", value) for value in ((), 2, -11, 11.5, "ab")],
+        *[("window_weights", value) for value in ((1, 2, 3), -1)],
+        *[("data_range", value) for value in (0, -1, (1, 1), (1, 0), (0, 1, 2), math.inf, math.nan, "1", 1e-40)],
+        *[("w_m", value) for value in (-1, math.nan, math.inf, None, torch.tensor(2.0))],
+        ("sigmas", 0),
+        ("w_s", -2),
+        ("w_c", -3),
+        ("k1", -0.1),
+        ("k2", -0.1),
+        ("l1_weight", -1),
+        ("window", "box"),
+        ("padding", 5),
+        ("reduction", "sum"),
+    ],
+    ids=str,
+)
+def test_bad_keywords(name, value):
+    shown = "'a'" if value == "ab" else re.escape(repr(value))
+    with pytest.raises((TypeError, ValueError), match=f"{name}.*{shown}"):
+        WeightedMultiWindowSSIM(**{"window_sizes": 11, name: value})
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            lambda: WeightedMultiWindowSSIM()(IMAGE, IMAGE[:1]),
+            r"prediction .*\(2, 1, 30, 30\).* target .*\(1, 1, 30, 30\)",
+        ),
+        (lambda: ssim(IMAGE[:0], IMAGE[:0]), r"x is empty.*\(0, 1, 30, 30\)"),
+        (lambda: ssim(IMAGE[None], IMAGE[None]), r"x must be .*\(1, 2, 1, 30, 30\)"),
+        (lambda: ssim(IMAGE, IMAGE, 31), r"x has shape .*at least 31 for window_sizes=\(31,\)"),
+        (lambda: ssim(IMAGE, IMAGE, 60, padding="reflect"), "at least 31.*reflect"),
+        (lambda: ssim(IMAGE, IMAGE.to("meta")), "x is on cpu, but y is on meta"),
+        (lambda: ssim(IMAGE, IMAGE.numpy()), "y must be a torch.Tensor.*ndarray"),
+        (lambda: ssim(IMAGE.to_sparse(), IMAGE), "x must be a dense"),
+        (lambda: ssim(IMAGE.cfloat(), IMAGE), "x must hold.*complex64"),
+        (lambda: ssim(IMAGE.long(), IMAGE), "data_range is None.*int64"),
+        (lambda: ssim(IMAGE, IMAGE, window="uniform", sigmas=2), "sigmas is 2"),
+        (lambda: ssim(IMAGE, IMAGE, mask=IMAGE), "mask must be boolean.*float32"),
+        (lambda: ssim(IMAGE, IMAGE, mask=IMAGE[..., 1:] == 0), r"mask has shape \(2, 1, 30, 29\)"),
+        (lambda: ssim(IMAGE[0], IMAGE[0], mask=IMAGE == 0), r"mask has shape \(2, 1, 30, 30\)"),
+        (lambda: ssim(IMAGE, IMAGE, mask=IMAGE.to("meta") == 0), "mask is on meta"),
+        (lambda: ssim_map(IMAGE, IMAGE, (5, 7)), r"window_sizes is \(5, 7\)"),
+        (lambda: ms_ssim(IMAGE, IMAGE), "at least 176.*5 scales"),
+        (lambda: ms_ssim(IMAGE, IMAGE, scale_weights=(1, 0)), "scale_weights must be positive"),
+        (lambda: fused_ssim(IMAGE, IMAGE, "reflect"), "padding.*'reflect'"),
+    ],
+)
+def test_bad_calls(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
+
+
+@pytest.mark.parametrize("size", [0, 400])
+def test_a_shrunk_storage_is_refused(size):
+    x = IMAGE.clone()
+    x.untyped_storage().resize_(size)
+    with pytest.raises(ValueError, match="storage too small"):
+        ssim(IMAGE, x)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"y": IMAGE[:1]},
+        {"y": IMAGE.double()},
+        {"x": IMAGE[0], "y": IMAGE[0]},
+        {"x": IMAGE[:0], "y": IMAGE[:0]},
+        {"mask": IMAGE[..., 1:] == 0},
+        {"mask": IMAGE},
+        {"upstream": IMAGE},
+        {"needs_x": True, "reduction": "map"},
+        {"needs_x": True, "reduction": "map", "upstream": IMAGE[..., :5, :5]},
+        {"window_sizes": [31]},
+        {"window_sizes": [34], "padding": "same"},
+        {"window_sizes": [2]},
+        {"window_sizes": [], "window_weights": [], "sigmas": []},
+        {"window_sizes": [11, 5], "window_weights": [1, 1], "sigmas": [1, 1], "reduction": "map"},
+        {"x": IMAGE[..., :5], "y": IMAGE[..., :5], "padding": "reflect"},
+    ],
+    ids=lambda change: ",".join(change),
+)
+def test_the_operator_checks_for_itself(change):
+    tensors = {"x": IMAGE, "y": IMAGE, "mask": None, "upstream": None, "needs_x": False, "needs_y": False}
+    settings = WeightedMultiWindowSSIM(11)._settings(torch.float32, torch.float32)._asdict()
+    with pytest.raises(ValueError, match=r"must|fused_ssim: "):
+        torch.ops.fused_ssim.evaluate(**{**tensors, **settings, **change})
+
+
+def test_a_build_without_cuda_warns_once(monkeypatch):
+    monkeypatch.setattr(native, "HAS_CUDA", False)
+    dispatch._warn_once_of_missing_cuda.cache_clear()
+    with FakeTensorMode(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        x = torch.empty(1, 1, 12, 12, device="cuda")
+        assert ssim(x, x).is_cuda
+        ssim(x, x)
+    assert sum("nvcc" in str(warning.message) for warning in caught) == 1
