@@ -77,7 +77,8 @@ if __name__ == "__main__":
                 gradients, general = re.search(r"Li(\d)ELb(\d)", name).groups()
                 loop = main_loop(listing)
                 spills = sum(bool(re.search(r"\b(LDL|STL)\b", text)) for text in loop.values())
+                turn, whole = shortest_turn(loop) / PIXELS_PER_TURN, len(loop) / PIXELS_PER_TURN
+                kind = "general" if general == "1" else "plain"
                 print(
-                    f"{architecture:14}{size:8}{gradients:11}{'general' if general == '1' else 'plain':9}"
-                    f"{shortest_turn(loop) / PIXELS_PER_TURN:<15.1f}{len(loop) / PIXELS_PER_TURN:<12.1f}{registers:11}{spills}"
+                    f"{architecture:14}{size:8}{gradients:11}{kind:9}{turn:<15.1f}{whole:<12.1f}{registers:11}{spills}"
                 )

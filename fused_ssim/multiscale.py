@@ -67,5 +67,5 @@ def ms_ssim(
     total = exponents[0] * logarithms[0]  # Python numbers, since a tensor of them would be a copy to the GPU
     for exponent, logarithm in zip(exponents[1:], logarithms[1:], strict=True):
         total = total.add(logarithm, alpha=exponent)
-    scores = total.exp() * (stacked.amin(0) >= _SMALLEST_FACTOR)
+    scores: Tensor = total.exp() * (stacked.amin(0) >= _SMALLEST_FACTOR)
     return scores.mean() if reduction == "mean" else scores.mean(-1)

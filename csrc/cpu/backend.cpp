@@ -1,5 +1,7 @@
 #include "cpu/backend.h"
 
+#include <sys/mman.h>
+
 #include <atomic>
 #include <limits>
 #include <numeric>
@@ -55,11 +57,21 @@ Scratch* scratch_for(int threads) {
   return scratch.data();
 }
 
+// A large gradient is usually fresh memory, and faulting it in 4 KiB at a time takes as long as computing it.
+void ask_for_huge_pages(float* gradient, int64_t count) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t HUGE_PAGE = 2 << 20;
+  const uintptr_t begin = ceil_div(uintptr_t(gradient), HUGE_PAGE), end = uintptr_t(gradient + count) / HUGE_PAGE;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin * HUGE_PAGE), (end - begin) * HUGE_PAGE, MADV_HUGEPAGE);
+#endif
+}
+
 class CpuPlan final : public Plan {
  public:
   CpuPlan(const Problem& problem, int threads) : schedule_(problem), threads_(greater(threads, 1)) {
     const auto [images, channels, height, width] = problem.shape;
-    if (double(images) * channels * height * width < FEWEST_THREADED_PIXELS) threads_ = 1;
+    pixels_ = images * channels * height * width;
+    if (pixels_ < FEWEST_THREADED_PIXELS) threads_ = 1;
     for (Pass& pass : schedule_.passes) split(pass, threads_, interleaved_channels(pass));
     for (Census& census : schedule_.censuses) split(census, threads_, 1);
     schedule_.assign_slots();
@@ -77,6 +89,9 @@ class CpuPlan final : public Plan {
       });
     }
 
+    for (float* gradient : buffers.gradients) {
+      if (gradient) ask_for_huge_pages(gradient, pixels_);
+    }
     double* slots = static_cast<double*>(buffers.workspace);
     Scratch* scratch = scratch_for(threads_);
     for (const Pass& pass : schedule_.passes) {
@@ -94,6 +109,7 @@ class CpuPlan final : public Plan {
 
  private:
   Schedule schedule_;
+  int64_t pixels_;
   int threads_;  // all of torch's or one, since OpenMP ends and restarts threads when the number changes
 };
 

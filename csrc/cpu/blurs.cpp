@@ -14,63 +14,76 @@ SSIM_INLINE Taps<Vector> local_copy(const Taps<Vector>& taps) {
   return copy;
 }
 
+// Each lane pivots on its own window's middle. Mirrored taps are paired, which keeps the adders busy too.
 template <int K>
-SSIM_INLINE void moments_down(const Taps<Vector>& given, const float* pixels, float* means, float* variances,
-                              int width) {
+SSIM_INLINE void moments_across(const Taps<Vector>& given, const float* pixels, float* moments, int width) {
   const Taps<Vector> taps = local_copy<K>(given);
   for (int column = 0; column < width; column += LANES) {
-    Moments<Vector> moments[CHUNK];
-    const auto pixel = [&](int row) __attribute__((always_inline)) { return load(pixels + row * PITCH + column); };
-    sliding_moments<K, CHUNK>(taps, pixel, moments);
+    const float* first = pixels + column;
+    const Vector pivot = load(first + K / 2);
+    Vector sum, squares;
     SSIM_UNROLL
-    for (int row = 0; row < CHUNK; ++row) {
-      store(means + row * PITCH + column, moments[row].mean);
-      store(variances + row * PITCH + column, moments[row].variance);
+    for (int i = 0; i < K / 2; ++i) {
+      const Vector left = load(first + i) - pivot, right = load(first + K - 1 - i) - pivot;
+      const Vector pair = left + right, pair_squares = left * left + right * right;
+      sum = i == 0 ? taps.half[i] * pair : taps.half[i] * pair + sum;
+      squares = i == 0 ? taps.half[i] * pair_squares : taps.half[i] * pair_squares + squares;
     }
+    store(moments + column, sum + pivot);
+    store(moments + PITCH + column, squares - sum * sum);
   }
 }
 
-// Each lane pivots on its own window's middle. Mirrored taps are paired, which keeps the adders busy too.
 template <int K>
-SSIM_INLINE void moments_across(const Taps<Vector>& given, float* means, float* variances, int width) {
+SSIM_INLINE void moments_down(const Taps<Vector>& given, const float* const* ring, int offset, float* moments,
+                              int width, Upcoming upcoming) {
   const Taps<Vector> taps = local_copy<K>(given);
   for (int column = 0; column < width; column += LANES) {
-    const float *mean = means + column, *variance = variances + column;
-    const Vector pivot = load(mean + K / 2);
-    Vector sum{}, squares{};
-    if constexpr (K % 2) squares = taps.half[K / 2] * load(variance + K / 2);
+    upcoming.prefetch(column);
+    const auto of_row = [&](int row) __attribute__((always_inline)) {
+      const float* mean = ring[row] + (offset + column);
+      return Moments<Vector>{load(mean), load(mean + PITCH)};
+    };
+    Moments<Vector> merged[CHUNK];
+    sliding_moments<K, CHUNK>(taps, of_row, merged);
     SSIM_UNROLL
-    for (int i = 0; i < K / 2; ++i) {
-      const Vector left = load(mean + i) - pivot, right = load(mean + K - 1 - i) - pivot;
-      sum += taps.half[i] * (left + right);
-      squares += taps.half[i] * (left * left + (right * right + (load(variance + i) + load(variance + K - 1 - i))));
+    for (int row = 0; row < CHUNK; ++row) {
+      store(moments + 2 * row * PITCH + column, merged[row].mean);
+      store(moments + (2 * row + 1) * PITCH + column, merged[row].variance);
     }
-    store(means + column, sum + pivot);
-    store(variances + column, squares - sum * sum);
   }
 }
 
 template <int K>
 SSIM_INLINE void spread_across(const Taps<Vector>& given, const float* from, float* to, int width) {
   const Taps<Vector> taps = local_copy<K>(given);
-  for (int column = 0; column < width; column += LANES) {
-    const float* first = from + column;
-    Vector sum{};
-    if constexpr (K % 2) sum = taps.half[K / 2] * load(first + K / 2);
+  constexpr int VECTORS = 2;  // whose sums are independent, and which share loads
+  for (int column = 0; column < width; column += VECTORS * LANES) {
+    Vector sums[VECTORS];
     SSIM_UNROLL
-    for (int i = 0; i < K / 2; ++i) sum += taps.half[i] * (load(first + i) + load(first + K - 1 - i));
-    store(to + column, sum);
+    for (int i = 0; i < (K + 1) / 2; ++i) {
+      SSIM_UNROLL
+      for (int v = 0; v < VECTORS; ++v) {
+        Vector pair = load_shifted(from + column, v * LANES + i);
+        if (2 * i != K - 1) pair += load_shifted(from + column, v * LANES + K - 1 - i);
+        sums[v] = i == 0 ? taps.half[i] * pair : taps.half[i] * pair + sums[v];
+      }
+    }
+    SSIM_UNROLL
+    for (int v = 0; v < VECTORS; ++v) store(to + column + v * LANES, sums[v]);
   }
 }
 
 template <int K>
-SSIM_INLINE void spread_down(const Taps<Vector>& given, const float* from, float* to, int width) {
+SSIM_INLINE void spread_down(const Taps<Vector>& given, const float* const* ring, int offset, float* to, int width,
+                             Upcoming upcoming) {
   const Taps<Vector> taps = local_copy<K>(given);
   for (int column = 0; column < width; column += LANES) {
+    upcoming.prefetch(column);
     Vector sums[CHUNK] = {};
     SSIM_UNROLL
     for (int i = 0; i < CHUNK + K - 1; ++i) {
-      const Vector value = load(from + i * PITCH + column);
+      const Vector value = load(ring[i] + (offset + column));
       SSIM_UNROLL
       for (int row = 0; row < CHUNK; ++row) {
         if (i >= row && i - row < K) sums[row] += taps.at<K>(i - row) * value;
@@ -86,7 +99,7 @@ SSIM_INLINE void spread_down(const Taps<Vector>& given, const float* from, float
 Blurs find_blurs(int size) {
   return for_window_size(size, [](auto constant) {
     constexpr int K = decltype(constant)::value;
-    return Blurs{Clones<moments_down<K>>::best(), Clones<moments_across<K>>::best(), Clones<spread_across<K>>::best(),
+    return Blurs{Clones<moments_across<K>>::best(), Clones<moments_down<K>>::best(), Clones<spread_across<K>>::best(),
                  Clones<spread_down<K>>::best()};
   });
 }

@@ -106,18 +106,15 @@ void TileView::read(const void* tensor, const Source& source, int row, float* to
 
 void TileView::read_mask(const uint8_t* mask, const Strides& strides, int row, uint8_t* to) const {
   read_padded(*this, strides, row, uint8_t{1}, to, [&](int64_t offset, int count, uint8_t* first) {
+    for (int i = 0; i < count + CACHE_LINE; i += CACHE_LINE) prefetch_line(uintptr_t(mask) + offset + 2 * CHUNK * strides.row + i);
     if (strides.column == 1) std::copy_n(mask + offset, count, first);
     else for (int i = 0; i < count; ++i) first[i] = mask[offset + i * strides.column];
   });
 }
 
-void TileView::prefetch(const void* tensor, const Strides& strides, Dtype dtype, int row) const {
-  constexpr int LINE = 64;
-  if (strides.column != 1) return;  // so many requests at once would stall
-  const Range columns = tile.columns.pixels.within(tiling.columns.image());
-  const int bytes = bytes_of(dtype);
-  const char* first = static_cast<const char*>(tensor) + offset_of(*this, strides, row, columns.begin) * bytes;
-  for (int at = 0; at < columns.size() * bytes; at += LINE) __builtin_prefetch(first + at, 0, 2);
+Upcoming TileView::upcoming(const void* tensor, const Strides& strides, Dtype dtype, int row) const {
+  const int bytes = bytes_of(dtype), column = greater(tile.columns.pixels.begin, tiling.columns.before);
+  return {uintptr_t(tensor) + offset_of(*this, strides, row, column) * bytes, strides.row_bytes, strides.column * bytes};
 }
 
 void TileView::fold_padding(float* row) const {

@@ -1,6 +1,7 @@
 // Between the tensors and scratch rows: all that knows of dtypes, strides and padding.
 #pragma once
 
+#include "cpu/rows.h"
 #include "pass.h"
 
 namespace ssim::cpu {
@@ -14,8 +15,7 @@ struct TileView {
   // These read the tile's columns of a row, padding included. Zero padding counts as kept.
   void read(const void* tensor, const Source& source, int row, float* to) const;
   void read_mask(const uint8_t* mask, const Strides& strides, int row, uint8_t* to) const;
-  // Asks for the memory of those columns ahead of its use.
-  void prefetch(const void* tensor, const Strides& strides, Dtype dtype, int row) const;
+  Upcoming upcoming(const void* tensor, const Strides& strides, Dtype dtype, int row) const;
   // Adds the gradients of reflected columns to those of the pixels that they repeat.
   void fold_padding(float* row) const;
   // Writes or adds the tile's own columns of a row.

@@ -49,7 +49,7 @@ SSIM_INLINE double sum_magnitudes(const float* d, int count) {
 }
 
 struct WindowRow {
-  const float *mean_s, *variance_s, *mean_d, *variance_d;
+  const float *s, *d;    // a row of means, and below it one of variances
   const float* factors;  // what each window counts for in the gradient
   float* dissimilarities;
   float* slopes;  // one row for each map
@@ -60,8 +60,8 @@ struct WindowRow {
 template <int GRADIENTS, bool DROPS>
 SSIM_INLINE void score_windows(Formula formula, WindowRow row) {
   for (int i = 0; i < row.width; i += LANES) {
-    const Moments<Vector> s{load(row.mean_s + i), load(row.variance_s + i)};
-    const Moments<Vector> d{load(row.mean_d + i), load(row.variance_d + i)};
+    const Moments<Vector> s{load(row.s + i), load(row.s + PITCH + i)};
+    const Moments<Vector> d{load(row.d + i), load(row.d + PITCH + i)};
     const auto put = [&](float* to, Vector value) __attribute__((always_inline)) {
       store(to + i, DROPS ? zero_if_dropped(value, d.mean) : value);
     };

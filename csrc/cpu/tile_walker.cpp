@@ -31,21 +31,15 @@ class TileWalker {
     start();
     const int end_row = maps_ ? tile_.rows.owned.end : tile_.rows.summed.end;
     for (int row = tile_.rows.pixels.begin; row < end_row; row += CHUNK) {
-      for (int i = halo_; i < halo_ + CHUNK; ++i) read_pixels(row + i, scratch_.s[i], scratch_.d[i]);
-      if (row < tile_.rows.windows.end) {
-        blurs_.moments_down(taps_, scratch_.s[0], scratch_.means[0][0], scratch_.variances[0][0], width_);
-        blurs_.moments_down(taps_, scratch_.d[0], scratch_.means[1][0], scratch_.variances[1][0], width_);
-      }
+      for (int i = halo_; i < halo_ + CHUNK; ++i) take_row(row + i, i);
+      if (row < tile_.rows.windows.end) merge_down(row);
       for (int i = 0; i < CHUNK; ++i) {
         const bool exists = row + i < tile_.rows.windows.end;
-        if (exists) score_across(row + i, i);
-        for (int input = 0; input < pass_.gradients; ++input) {
-          view_.prefetch(buffers_.gradients[input], pass_.gradient[input], Dtype::float32, row + i);
-        }
+        if (exists) score(row + i, i);
         spread_across(exists, i);
       }
       if (maps_ && row + CHUNK > tile_.rows.owned.begin) write_gradients(row);
-      each_sliding([](SlidingRows& rows) { rows.advance(); });
+      scratch_.pixels.advance(), scratch_.across.advance(), scratch_.spread.advance();
     }
     return ssim_share_ * ssim_sum_ + l1_share_ * l1_sum_;
   }
@@ -54,31 +48,31 @@ class TileWalker {
   // Where a row of slopes starts: aligned, with room in front for the halo.
   static constexpr int SLOPES = MAX_WINDOW - 1;
 
-  template <class Action>
-  void each_sliding(Action action) {
-    action(scratch_.s), action(scratch_.d);
-    std::for_each_n(scratch_.spread, maps_, action);
-  }
-
   void start() {
-    each_sliding([&](SlidingRows& rows) { rows.start(halo_, width_); });
-    for (int i = 0; i < halo_; ++i) read_pixels(tile_.rows.pixels.begin + i, scratch_.s[i], scratch_.d[i]);
+    scratch_.pixels.start(halo_, maps_ ? 2 : 0);  // only gradients look back at them
+    scratch_.across.start(halo_, 4);
+    scratch_.spread.start(halo_, maps_);
+    for (int i = 0; i < halo_; ++i) take_row(tile_.rows.pixels.begin + i, i);
     for (int map = 0; map < maps_; ++map) {
       std::fill_n(scratch_.slopes[map], SLOPES, 0.f);
-      for (int i = 0; i < halo_; ++i) std::fill_n(scratch_.spread[map][i], width_, 0.f);
+      for (int i = 0; i < halo_; ++i) std::fill_n(scratch_.spread.at(i, map), width_, 0.f);
     }
     std::fill_n(scratch_.factors[0], windows_, factor(ssim_share_));
   }
 
   float factor(double share) const { return float(share) * pass_.x.mapping.gain; }
 
-  void read_pixels(int row, float* s, float* d) {
+  // Reads an image row into place `i` of the rings.
+  void take_row(int row, int i) {
     if (row >= tile_.rows.pixels.end) return;
+    float *s = scratch_.pixels.at(i, 0), *d = scratch_.pixels.at(i, 1);
     view_.read(buffers_.x, pass_.x, row, s);
     view_.read(buffers_.y, pass_.y, row, d);
     uint8_t* kept = pass_.masked ? scratch_.kept : nullptr;
     if (kept) view_.read_mask(buffers_.mask, pass_.mask, row, kept);
     vectorised<sum_and_difference>(s, d, kept, width_);
+    blurs_.moments_across(taps_, s, scratch_.across.at(i, 0), windows_);
+    blurs_.moments_across(taps_, d, scratch_.across.at(i, 2), windows_);
 
     if (pass_.has_l1 && tile_.rows.owned.within(pass_.rows.image()).contains(row)) {
       const Range own = tile_.columns.owned.within(pass_.columns.image());
@@ -86,21 +80,24 @@ class TileWalker {
     }
   }
 
-  // Scores row `i` of the chunk's windows and leaves their slopes.
-  void score_across(int row, int i) {
-    view_.prefetch(buffers_.x, pass_.x.strides, pass_.x.dtype, row + halo_ + CHUNK);
-    blurs_.moments_across(taps_, scratch_.means[0][i], scratch_.variances[0][i], windows_);
-    view_.prefetch(buffers_.y, pass_.y.strides, pass_.y.dtype, row + halo_ + CHUNK);
-    blurs_.moments_across(taps_, scratch_.means[1][i], scratch_.variances[1][i], windows_);
+  void merge_down(int row) {
+    const int next = row + halo_ + CHUNK;
+    blurs_.moments_down(taps_, scratch_.across.rows(), 0, scratch_.moments[0][0], windows_,
+                        view_.upcoming(buffers_.x, pass_.x.strides, pass_.x.dtype, next));
+    blurs_.moments_down(taps_, scratch_.across.rows(), 2 * PITCH, scratch_.moments[1][0], windows_,
+                        view_.upcoming(buffers_.y, pass_.y.strides, pass_.y.dtype, next));
+  }
 
+  // Scores row `i` of the chunk's windows and leaves their slopes.
+  void score(int row, int i) {
     const int first = tile_.columns.windows.begin;
     if (pass_.reads_upstream) {
       const Source scaled{Dtype::float32, pass_.map, {0.f, factor(ssim_share_), 0.f}};
       read_elements(buffers_.upstream, scaled, tile_.offset(pass_.map, row, first), windows_, scratch_.factors[0]);
     }
     float* dissimilarities = scratch_.temporary[0];
-    score_(pass_.formula, {scratch_.means[0][i], scratch_.variances[0][i], scratch_.means[1][i], scratch_.variances[1][i],
-                           scratch_.factors[0], dissimilarities, scratch_.slopes[0] + SLOPES, windows_});
+    score_(pass_.formula, {scratch_.moments[0][2 * i], scratch_.moments[1][2 * i], scratch_.factors[0], dissimilarities,
+                           scratch_.slopes[0] + SLOPES, windows_});
 
     if (row >= tile_.rows.summed.end) return;
     const int summed = tile_.columns.summed.size();
@@ -114,7 +111,7 @@ class TileWalker {
 
   void spread_across(bool exists, int i) {
     for (int map = 0; map < maps_; ++map) {
-      float *slopes = scratch_.slopes[map] + SLOPES, *spread = scratch_.spread[map][halo_ + i];
+      float *slopes = scratch_.slopes[map] + SLOPES, *spread = scratch_.spread.at(halo_ + i, map);
       if (exists) {
         std::fill_n(slopes + windows_, halo_, 0.f);
         blurs_.spread_across(taps_, slopes - halo_, spread, width_);
@@ -126,12 +123,15 @@ class TileWalker {
 
   void write_gradients(int top) {
     for (int map = 0; map < maps_; ++map) {
-      blurs_.spread_down(taps_, scratch_.spread[map][0], scratch_.blurred[map * CHUNK], width_);
+      const int input = map % pass_.gradients;
+      blurs_.spread_down(taps_, scratch_.spread.rows(), map * PITCH, scratch_.blurred[map * CHUNK], width_,
+                         view_.upcoming(buffers_.gradients[input], pass_.gradient[input], Dtype::float32, top));
     }
     const Range rows = pass_.gradient_rows(tile_).within({top, top + CHUNK});
     for (int row = rows.begin; row < rows.end; ++row) {
       const int i = row - top;
-      const PixelRow pixels{scratch_.s[i], scratch_.d[i], scratch_.blurred[i], pass_.masked, scratch_.temporary[0], width_};
+      const PixelRow pixels{scratch_.pixels.at(i, 0), scratch_.pixels.at(i, 1), scratch_.blurred[i],
+                            pass_.masked,             scratch_.temporary[0],    width_};
       for (int input = 0; input < pass_.gradients; ++input) {
         input == 0 ? vectorised<pixel_gradients<0>>(pixels) : vectorised<pixel_gradients<1>>(pixels);
         if (pass_.padding == Padding::reflect) view_.fold_padding(pixels.gradient);

@@ -1,4 +1,5 @@
-// SSIM and its gradients over one tile, in the four stages of the CUDA kernel.
+// SSIM and its gradients over one tile, in the stages of the CUDA kernel.
+// The first two trade places: unaligned loads are dear, and pixels need half as many as moments.
 #pragma once
 
 #include "cpu/blurs.h"
@@ -7,11 +8,12 @@
 namespace ssim::cpu {
 
 struct Scratch {
-  SlidingRows s, d;
-  Rows<CHUNK> means[2], variances[2];  // of s and of d
-  Rows<4> slopes;                      // one row for each map, behind a halo of zeros
-  SlidingRows spread[4];               // the maps, blurred across
-  Rows<4 * CHUNK> blurred;             // and down
+  Ring<2> pixels;              // s and d
+  Ring<4> across;              // the mean and variance of each, along rows
+  Rows<2 * CHUNK> moments[2];  // and of whole windows
+  Rows<4> slopes;              // one row for each map, behind a halo of zeros
+  Ring<4> spread;              // the maps, blurred across
+  Rows<4 * CHUNK> blurred;     // and down
   Rows<1> factors, temporary;
   uint8_t kept[PITCH];
 };

@@ -6,10 +6,17 @@
 
 #include "inline.h"
 
+#ifdef __clang__
+#define SSIM_SHUFFLE __builtin_shufflevector
+#else
+#define SSIM_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Words{__VA_ARGS__})
+#endif
+
 namespace ssim::cpu {
 
 constexpr int LANES = 8;
 using Vector = float __attribute__((vector_size(LANES * sizeof(float))));
+using Words = uint32_t __attribute__((vector_size(sizeof(Vector))));
 
 SSIM_INLINE Vector load(const float* from) {
   using Unaligned = float __attribute__((vector_size(sizeof(Vector)), aligned(alignof(float))));
@@ -21,9 +28,20 @@ SSIM_INLINE void store(float* to, Vector value) {
   *reinterpret_cast<Unaligned*>(to) = value;
 }
 
+// load(from + offset) for a constant offset, reading up to 3 floats more. Neighbouring offsets share their loads,
+// which pays because a load that is not aligned costs two.
+SSIM_INLINE Vector load_shifted(const float* from, int offset) {
+  const int shift = offset % 4;
+  const Words low = Words(load(from + offset - shift));
+  if (shift == 0) return Vector(low);
+  const Words high = Words(load(from + offset - shift + 4));
+  return Vector(shift == 1   ? SSIM_SHUFFLE(low, high, 1, 2, 3, 8, 5, 6, 7, 12)
+                : shift == 2 ? SSIM_SHUFFLE(low, high, 2, 3, 8, 9, 6, 7, 12, 13)
+                             : SSIM_SHUFFLE(low, high, 3, 8, 9, 10, 7, 12, 13, 14));
+}
+
 // Whether each of eight bytes is not 0. Each lane picks its byte out of a copy of four.
 SSIM_INLINE auto is_set(const uint8_t* bytes) {
-  using Words = uint32_t __attribute__((vector_size(sizeof(Vector))));
   constexpr Words OWN_BYTE = {0xff, 0xff00, 0xff0000, 0xff000000, 0xff, 0xff00, 0xff0000, 0xff000000};
   constexpr Words FIRST_HALF = {~0u, ~0u, ~0u, ~0u, 0, 0, 0, 0};
   uint32_t first, second;
