@@ -12,12 +12,12 @@ RESULTS = pytest.StashKey[list[Result]]()
 
 def pytest_addoption(parser):
     parser.addoption("--benchmark", action="store_true", help="run the benchmarks, which are otherwise skipped")
+    parser.addoption("--large", action="store_true", help="also evaluate 30,000 images")
     parser.addoption("--save", type=Path, metavar="FILE", help="write the table of ratios to this JSON file")
 
 
 def pytest_configure(config):
     config.stash[RESULTS] = []
-    config.option.benchmark_columns = ["median", "iqr", "rounds"]
     config.option.benchmark_quiet = True  # the table of ratios replaces its many tables
 
 
@@ -27,23 +27,33 @@ def _only_on_request(request):
         pytest.skip("pass --benchmark")
 
 
-@pytest.fixture
-def measure(benchmark, request):
-    """measure(table, name, call, device, ...) times `call`. The first entry of a table is its baseline."""
+class Measure:
+    """Adds timings to named tables. The first entry of a table is its baseline."""
 
-    def run(table, name, call, device, image_bytes=None, rounds=None):
+    def __init__(self, benchmark, results):
+        self.benchmark, self.results = benchmark, results
+
+    def __call__(self, table, name, call, device, image_bytes):
+        """For a quick call. Its peak memory is counted in images."""
         call = synchronised(call, device)
         call()
-        peak = peak_bytes(call, device) / image_bytes if image_bytes else None
-        benchmark.group = table
-        if rounds:
-            benchmark.pedantic(call, rounds=rounds)
-        else:
-            benchmark(call)
-        if benchmark.stats:
-            request.config.stash[RESULTS].append(Result(table, name, benchmark.stats.stats.median, peak))
+        peak = peak_bytes(call, device) / image_bytes
+        self.benchmark(call)
+        self._record(table, name, 1, peak, "images")
 
-    return run
+    def slow(self, table, name, call, rounds, repeats=1):
+        """For a call that does its work `repeats` times, waits for it, and returns its peak bytes or None."""
+        peak = self.benchmark.pedantic(call, rounds=rounds)
+        self._record(table, name, repeats, peak and peak / 2**30, "GiB")
+
+    def _record(self, table, name, repeats, peak, unit):
+        if self.benchmark.stats:
+            self.results.append(Result(table, name, self.benchmark.stats.stats.median / repeats, peak, unit))
+
+
+@pytest.fixture
+def measure(benchmark, request):
+    return Measure(benchmark, request.config.stash[RESULTS])
 
 
 @pytest.hookimpl(trylast=True)
@@ -52,7 +62,7 @@ def pytest_terminal_summary(terminalreporter, config):
     if not results:
         return
     machine = describe_machine()
-    terminalreporter.section("median time, its ratio to the first row, and peak memory in float32 images")
+    terminalreporter.section("median time, its ratio to the first row, and peak memory")
     terminalreporter.line(", ".join(f"{key} {value}" for key, value in machine.items()))
     terminalreporter.line(format_tables(results))
     if path := config.getoption("--save"):

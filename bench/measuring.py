@@ -19,7 +19,8 @@ class Result(NamedTuple):
     table: str
     name: str
     seconds: float
-    peak_images: float | None
+    peak: float | None
+    peak_unit: str  # "images", of float32, or "GiB"
 
 
 def synchronised(call, device):
@@ -63,6 +64,6 @@ def format_tables(results):
     for title, rows in tables.items():
         lines += ["", title]
         for row in rows:
-            peak = "" if row.peak_images is None else f"{row.peak_images:8.1f} images"
+            peak = "" if row.peak is None else f"{row.peak:8.1f} {row.peak_unit}"
             lines.append(f"  {row.name:26}{row.seconds * 1e3:12.3f} ms{row.seconds / rows[0].seconds:9.2f}x{peak}")
     return "\n".join(lines)

@@ -13,7 +13,7 @@ from fused_ssim import fused_ssim, ssim, ssim_map
 from . import oracle
 from .scenes import textured
 
-PAGE = (Path(__file__).parents[1] / "docs/migrating.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/migrating.md").read_text()
 IMPORTS, *RECIPES = re.findall(r"```python\n(.*?)```", PAGE, re.S)
 
 

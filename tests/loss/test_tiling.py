@@ -5,7 +5,7 @@ import torch
 
 from fused_ssim import WeightedMultiWindowSSIM, ssim
 
-from .emulator import H100, ONE_SM, RTX_3090
+from ..emulator import H100, ONE_SM, RTX_3090
 from .oracle import check_loss, differentiate
 from .scenes import textured
 

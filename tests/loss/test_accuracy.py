@@ -12,7 +12,7 @@ from fused_ssim import WeightedMultiWindowSSIM, ssim
 from .oracle import check_loss
 from .scenes import flat_bright, textured
 
-AERIAL = Path(__file__).parents[2] / "shared/data/aerial"
+AERIAL = Path(__file__).parents[3] / "shared/data/aerial"
 TWENTY = {"w_m": 20, "w_s": 20, "w_c": 20}
 # Tables 5 and 6 of the paper.
 CASES = {

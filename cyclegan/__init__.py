@@ -1,0 +1,1 @@
+"""Turns rendered images into realistic infrared. Nothing is imported here, so that `--help` is quick."""

@@ -1,0 +1,56 @@
+"""What the command scripts share: flags from a dataclass, and errors without a traceback."""
+
+import argparse
+import dataclasses
+import os
+import sys
+import types
+import typing
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from .errors import UserError
+
+MAX_PIXELS = 2**27
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def add_flags(parser: argparse.ArgumentParser, config_type: type, without: Collection[str] = ()) -> None:
+    """One flag for each field. Only those that the user gives appear in the result."""
+    for field in dataclasses.fields(config_type):
+        if field.name in without:
+            continue
+        kind: Any = field.type
+        if isinstance(kind, types.UnionType):  # with None
+            kind = typing.get_args(kind)[0]
+        options: dict[str, Any]
+        if kind is bool:
+            options = {"action": argparse.BooleanOptionalAction}
+        elif typing.get_origin(kind) is Literal:
+            options = {"choices": typing.get_args(kind)}
+        elif typing.get_origin(kind) is tuple:
+            items = typing.get_args(kind)
+            options = {"type": items[0], "nargs": "+" if ... in items else len(items), "metavar": "N"}
+        else:
+            options = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind)}
+        default = "" if field.default is None else f" [{field.default}]"
+        parser.add_argument(
+            flag(field.name), default=argparse.SUPPRESS, help=field.metadata["help"] + default, **options
+        )
+
+
+@contextmanager
+def running_command() -> Iterator[None]:
+    # OpenCV reads these when it is imported. It then refuses a huge image by its header, and leaves messages to us.
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    try:
+        yield
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

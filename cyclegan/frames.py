@@ -1,0 +1,101 @@
+"""A folder of images for training: surveyed once, kept on the device as far as they fit, and streamed beyond that."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .config import Config
+from .domains import Domain, Extent
+from .errors import UserError
+from .images import Image, find_images, resized, scaled_shape
+from .reading import Reader
+
+
+def find_subfolder(root: Path, name: str) -> Path | None:
+    """Also under such spellings as train_A."""
+    if not root.is_dir():
+        raise UserError(f"the data folder {root} does not exist")
+    found = [
+        path
+        for path in root.iterdir()
+        if path.is_dir() and "".join(filter(str.isalnum, path.name.lower())) == name.lower()
+    ]
+    if len(found) > 1:
+        raise UserError(f"{found[0]} and {found[1]} could both be {name}: rename one")
+    return found[0] if found else None
+
+
+def require_subfolder(root: Path, name: str) -> Path:
+    if folder := find_subfolder(root, name):
+        return folder
+    present = ", ".join(sorted(path.name for path in root.iterdir() if path.is_dir())) or "none"
+    raise UserError(f"{root} has no folder {name} (its folders: {present})")
+
+
+def to_tensor(image: Image) -> Tensor:
+    """(C, H, W), in the file's dtype."""
+    return torch.from_numpy(np.atleast_3d(image)).permute(2, 0, 1)
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Without waiting for the GPU."""
+    if tensor.is_cpu and device.type == "cuda":
+        tensor = tensor.contiguous().pin_memory()
+    return tensor.to(device, non_blocking=True)
+
+
+def to_network_values(frame: Tensor, domain: Domain) -> Tensor:
+    return ((frame.float() - domain.middle) / domain.radius).clamp_(-1, 1).expand(domain.channels, -1, -1)
+
+
+class Cache:
+    """The room on the device that a run's folders share."""
+
+    def __init__(self, device: torch.device, gib: float) -> None:
+        self.device, self.bytes_left = device, gib * 2**30
+
+    def keep(self, frame: Tensor) -> Tensor | None:
+        if frame.nbytes > self.bytes_left:
+            return None
+        self.bytes_left -= frame.nbytes
+        return frame.to(self.device)
+
+
+class Frames:
+    def __init__(self, folder: Path, reader: Reader, config: Config, cache: Cache) -> None:
+        self.folder, self._reader, self._config = folder, reader, config
+        self.extents: list[Extent] = []
+        self._kept: list[Tensor | None] = []
+        for extent, image in reader.read_all(find_images(folder), f"Reading {folder}"):
+            self.extents.append(extent)
+            self._kept.append(cache.keep(self._prepare(image)))
+
+    def __len__(self) -> int:
+        return len(self.extents)
+
+    def __getitem__(self, index: int) -> Tensor:
+        """At the model's scale, in the file's units. Threads may call this: it does no work on a GPU."""
+        kept, page = self._kept[index], self.extents[index].page
+        return kept if kept is not None else self._prepare(self._reader.read_page(page))
+
+    def _prepare(self, image: Image) -> Tensor:
+        return to_tensor(resized(image, *scaled_shape(image.shape, self._config.resize, self._config.size)))
+
+
+@functools.lru_cache(maxsize=8)
+def _epoch_order(count: int, seed: int, stream: int, epoch: int) -> list[int]:
+    return list(np.random.default_rng([seed, stream, epoch, count]).permutation(count))
+
+
+def shuffled(position: int, count: int, seed: int, stream: int = 0) -> int:
+    """The item at a position in an endless run of shuffled epochs. It has no state that a checkpoint would need."""
+    return _epoch_order(count, seed, stream, position // count)[position % count]
+
+
+def crop_window(frame: Tensor, size: int, rng: np.random.Generator | None) -> tuple[slice, slice, slice]:
+    """At random or, without `rng`, in the middle."""
+    top, left = (int(rng.integers(side - size + 1)) if rng else (side - size) // 2 for side in frame.shape[1:])
+    return slice(None), slice(top, top + size), slice(left, left + size)

@@ -1,0 +1,70 @@
+import pytest
+import torch
+from torch import nn
+
+from cyclegan.errors import UserError
+from cyclegan.models import load_junyanz_generator
+from cyclegan.networks import Generator, WideConv, critic, discriminator
+from cyclegan.translation import Translator
+
+from .helpers import noise
+
+
+@pytest.mark.parametrize(("make", "field"), [(discriminator, 70), (critic, 60)])
+def test_receptive_field(make, field):
+    x = torch.randn(1, 1, 160, 160, requires_grad=True)
+    make(4, normalise=False)(x)[0, 0, 9, 9].backward()
+    assert [int(x.grad[0, 0].any(dim).sum()) for dim in (0, 1)] == [field, field]
+
+
+def test_the_papers_generator():
+    generator = Generator()
+    assert len(generator.blocks) == 9
+    assert sum(isinstance(module, (nn.Conv2d, nn.ConvTranspose2d)) for module in generator.modules()) == 3 + 18 + 3
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 3), (5, 1)])
+def test_folding_changes_nothing(inputs, outputs):
+    convolution, x = WideConv(inputs, outputs, bias=True).double(), torch.randn(2, inputs, 12, 20).double()
+    wanted = convolution(x)
+    convolution.folds = True
+    torch.testing.assert_close(convolution(x), wanted)
+
+
+class Block(nn.Module):
+    def __init__(self, n, norm):
+        super().__init__()
+        half = lambda: [nn.ReflectionPad2d(1), nn.Conv2d(n, n, 3), norm(n)]  # noqa: E731
+        self.conv_block = nn.Sequential(*half(), nn.ReLU(), *half())
+
+    def forward(self, x):
+        return x + self.conv_block(x)
+
+
+def published_generator(channels, blocks, norm=nn.InstanceNorm2d, n=4):
+    """The architecture of CycleGAN's paper, with the parameter names of junyanz's files."""
+    layers = [nn.ReflectionPad2d(3), nn.Conv2d(channels, n, 7), norm(n), nn.ReLU()]
+    for k in n, 2 * n:
+        layers += [nn.Conv2d(k, 2 * k, 3, 2, 1), norm(2 * k), nn.ReLU()]
+    layers += [Block(4 * n, norm) for _ in range(blocks)]
+    for k in 2 * n, n:
+        layers += [nn.ConvTranspose2d(2 * k, k, 3, 2, 1, 1), norm(k), nn.ReLU()]
+    return nn.ModuleDict({"model": nn.Sequential(*layers, nn.ReflectionPad2d(3), nn.Conv2d(n, channels, 7), nn.Tanh())})
+
+
+@pytest.mark.parametrize(("channels", "blocks"), [(1, 9), (3, 6)])
+def test_junyanz_files_load(tmp_path, channels, blocks):
+    theirs, path = published_generator(channels, blocks), tmp_path / "latest_net_G_A.pth"
+    torch.save({**theirs.state_dict(), "model.2.running_mean": torch.zeros(4)}, path)  # as old files have
+    x = torch.rand(1, channels, 32, 40)
+    torch.testing.assert_close(load_junyanz_generator(path)(x), theirs.model(x), atol=1e-4, rtol=0)
+    assert Translator(path)(noise()).shape[:2] == (32, 40)
+
+
+def test_other_pth_files_are_refused(tmp_path):
+    torch.save(published_generator(3, 9, nn.BatchNorm2d).state_dict(), tmp_path / "batch.pth")
+    torch.save(published_generator(1, 1), tmp_path / "pickled_code.pth")
+    (tmp_path / "empty.pth").touch()
+    for path in tmp_path.iterdir():
+        with pytest.raises(UserError, match=f"{path.name} is not a generator"):
+            load_junyanz_generator(path)

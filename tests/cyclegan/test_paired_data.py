@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from cyclegan.config import PairedConfig
+from cyclegan.errors import UserError
+from cyclegan.images import write_image
+from cyclegan.paired_data import PairedData
+from cyclegan.trainers import PAIRED
+from cyclegan.translation import Translator
+
+from .helpers import CPU, REAL_DATA, TINY, needs_real_data, noise, read, script, train, write_folder
+
+NAME = "synthetic-001.png"
+
+
+def open_data(root, **flags):
+    return PairedData(root, PairedConfig.from_flags({**TINY, "data": str(root), **flags}), CPU, None)
+
+
+@pytest.mark.parametrize("flags", [{}, {"cache_gib": 0}, {"resize": 64}], ids=str)
+def test_all_three_get_the_same_crop_and_flip(tmp_path, flags):
+    labels = noise(16, 16, high=3).repeat(8, 0).repeat(8, 1)
+    for folder, image in {"visible": np.dstack([100 * labels] * 3), "infrared": 100 * labels, "labels": labels}.items():
+        write_folder(tmp_path / "train" / folder, {"a.bmp" if folder == "visible" else "a.png": image})
+    data = open_data(tmp_path, **flags)
+    for seed in range(10):
+        x, y = data.crop(data.load(0), np.random.default_rng(seed))
+        assert x.shape == (3 + 3, 24, 24)
+        assert torch.equal(x[:1], y)
+        assert torch.equal(
+            x[3:], torch.nn.functional.one_hot(((y[0] + 1) * 1.275).round().long(), 3).permute(2, 0, 1).float()
+        )
+
+
+def test_palette_labels_are_their_indices(paired, paired_copy):
+    for path in [*paired_copy.glob("*/labels/*")][::2]:
+        image = Image.fromarray(read(path))
+        image.putpalette(noise(1, 24).tobytes())
+        image.save(path)
+    plain, with_palettes = open_data(paired), open_data(paired_copy)
+    assert len(plain.units.classes) == 8
+    assert all(torch.equal(plain.load(i)[2], with_palettes.load(i)[2]) for i in range(8))
+
+
+def test_masks_may_be_1_or_255(paired_copy):
+    for i, path in enumerate(sorted(paired_copy.glob("*/labels/*"))):
+        mask = noise(128, 128) > 100
+        Image.fromarray([mask, mask.astype(np.uint8), np.dstack([mask * np.uint8(255)] * 3)][i % 3]).save(path)
+    data = open_data(paired_copy)
+    assert all(np.array_equal(data.load(i)[2][0], mask) for i in range(8))
+
+
+@pytest.mark.parametrize(
+    ("place", "image", "message"),
+    [
+        (f"train/infrared/{NAME}", None, f"visible/{NAME} has no partner in .*infrared"),
+        (f"test/labels/{NAME}", None, f"visible/{NAME} has no partner in .*labels"),
+        ("train/infrared/extra.png", noise(), "extra.png has no partner in .*visible"),
+        ("train/infrared/synthetic-001.jpg", noise(), "have the same name"),
+        (f"train/infrared/{NAME}", noise(), f"is 128 x 128 pixels, but .*infrared/{NAME} is 40 x 32"),
+        (f"train/labels/{NAME}", noise(high=2), f"but .*labels/{NAME} is 40 x 32"),
+        (f"test/labels/{NAME}", np.full((128, 128), 9, np.uint8), f"{NAME} has the class 9"),
+    ],
+)
+def test_faults_are_named_before_training(paired_copy, place, image, message):
+    (paired_copy / place).unlink() if image is None else write_image(paired_copy / place, image)
+    with pytest.raises(UserError, match=message):
+        open_data(paired_copy)
+
+
+def test_jpeg_labels_are_refused(paired_copy):
+    path = paired_copy / "train/labels" / NAME
+    Image.open(path).save(path, "JPEG")
+    with pytest.raises(UserError, match=f"{NAME} is a JPEG"):
+        open_data(paired_copy)
+
+
+def test_translation_with_labels(paired, trained_paired, trained, tmp_path):
+    image, labels = paired / "test/visible" / NAME, paired / "test/labels" / NAME
+    script("translate.py", trained_paired, image, "--labels", labels, "--out", tmp_path)
+    translator = Translator(trained_paired)
+    assert np.array_equal(read(tmp_path / NAME), translator(read(image), read(labels)))
+    assert not np.array_equal(read(tmp_path / NAME), translator(read(image), 0 * read(labels)))
+    with pytest.raises(UserError, match="--labels"):
+        translator(read(image))
+    with pytest.raises(UserError, match="class 8"):
+        translator(read(image), read(labels) + 1)
+    with pytest.raises(UserError, match="without labels"):
+        Translator(trained)(read(image), read(labels))
+    with pytest.raises(UserError, match="only AtoB"):
+        Translator(trained_paired, "BtoA")
+
+
+@needs_real_data
+@pytest.mark.parametrize(("name", "count"), [("paired-masks", 4), ("paired-road", 24)])
+def test_real_pairs_train_and_translate(tmp_path, name, count):
+    assert len([*train(REAL_DATA / name, tmp_path, PAIRED).glob("translated/*.png")]) == count

@@ -1,0 +1,50 @@
+import csv
+import json
+
+import pytest
+from scipy import stats
+
+from cyclegan.checkpoints import load_checkpoint
+from cyclegan.evaluation.claims import CLAIMS, Claim, judge
+
+from .helpers import script, snapshot
+
+
+@pytest.mark.parametrize("differences", [(1, 1.2, 0.9), (-1, -1.2, -0.9), (1, 0.1, 2), (0.5, 0.6, 1.1, 0.2)])
+def test_a_verdict_is_a_paired_t_test(differences):
+    baseline = [10.0 * seed for seed in range(len(differences))]
+    changed = [value + difference for value, difference in zip(baseline, differences, strict=True)]
+    runs = {"a": changed, "b": baseline, "worse": [value - 5 for value in baseline]}
+    scores = {
+        preset: {seed: {"contrast": value} for seed, value in enumerate(values)} for preset, values in runs.items()
+    }
+    test = stats.ttest_rel(changed, baseline)
+    wanted = "undecided" if test.pvalue > 0.05 else "held" if test.statistic > 0 else "did not hold"
+    assert judge(Claim("", "contrast", "a", ("worse", "b", "missing")), scores, {}).verdict == wanted
+
+
+def test_a_sweep_outlives_a_failed_run_and_resumes(unpaired, tmp_path):
+    arguments = ["--data", unpaired, "--out", tmp_path, "--presets", "l1", "case3", "--devices", "cpu", "cpu"]
+    arguments += ["--size", 24, "--width", 2, "--blocks", 1, "--no-rotate"]
+    script("sweep.py", *arguments, "--steps", 3, "--seeds", 1)
+    first_run = snapshot(tmp_path / "l1-seed0")
+
+    (tmp_path / "l1-seed1").mkdir()
+    (tmp_path / "l1-seed1/checkpoint.safetensors").write_text("damaged")
+    (tmp_path / "case3-seed0/cycle.json").unlink()
+    next((tmp_path / "case3-seed0/translated").iterdir()).unlink()
+    result = script("sweep.py", *arguments, "--steps", 3, "--seeds", 2, check=False)
+    assert result.returncode == 1
+    assert "left out: l1-seed1" in result.stderr
+    assert snapshot(tmp_path / "l1-seed0") == first_run
+    assert len([*(tmp_path / "case3-seed0/translated").iterdir()]) == 4
+    config = load_checkpoint(tmp_path / "case3-seed1").config
+    assert (config["seed"], config["w_s"], config["rotate"]) == (1, 20, False)
+
+    with open(tmp_path / "ranking.csv", encoding="utf-8-sig") as file:
+        rows = [*csv.DictReader(file)]
+    assert {row["preset"]: row["seeds"] for row in rows[:2]} == {"l1": "1", "case3": "2"}
+    assert float(rows[0]["spectrum_distance"]) <= float(rows[1]["spectrum_distance"])
+    assert len(json.loads((tmp_path / "metrics.json").read_text())["claims"]) == len(CLAIMS)
+    assert all(f"Figure {number}" in (tmp_path / "report.html").read_text() for number in (5, 6, 7, 8))
+    assert "--steps 3" in script("sweep.py", *arguments, "--steps", 4, check=False).stderr
