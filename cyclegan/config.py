@@ -137,10 +137,11 @@ class CycleConfig(Config):
 @dataclass(frozen=True)
 class PairedConfig(Config):
     KIND = "paired"
-    PRESETS: ClassVar[dict[str, Flags]] = {"fragment": {"ssim_weight": 0.0}, "default": {"ssim_weight": 20.0}}
+    PRESETS: ClassVar[dict[str, Flags]] = {"fragment": {"ssim_weight": 0.0}, "default": {"ssim_weight": 100.0}}
     DEMO: ClassVar[Flags] = {**CycleConfig.DEMO, "steps": 1000}
 
     l1_weight: float = option(0.6, "the weight of the L1 loss against the real image")
     penalty_weight: float = option(10.0, "the weight of each of the critic's two gradient penalties")
     penalty_power: float = option(2.0, "the power of the gradient's norm in them", 1)
     labels: bool = option(True, "use the label maps, if the data has any")
+    heights: bool = option(True, "tell the generator each pixel's height in the frame, which tells sky from road")

@@ -45,6 +45,7 @@ def main() -> None:
     parser.add_argument(
         "--false-colour-to-grey", action="store_true", help="take the brightness of false-colour infrared"
     )
+    parser.add_argument("--resize", type=int, metavar="N", help="for a model trained with --resize: the same number")
     arguments = parser.parse_args()
     with running_command():
         from cyclegan.evaluation import evaluate, write_report
@@ -58,6 +59,7 @@ def main() -> None:
             arguments.source,
             paired=arguments.paired,
             features=arguments.features,
+            resize=arguments.resize,
             intensity_range=arguments.range,
             false_colour_to_grey=arguments.false_colour_to_grey,
         )

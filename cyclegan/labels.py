@@ -72,10 +72,6 @@ def find_classes(values_by_file: Iterable[set[int]], folder: Path) -> dict[str, 
     return {class_name(value): channel for channel, value in enumerate(values)}
 
 
-def class_count(classes: dict[str, int]) -> int:
-    return len(set(classes.values()))
-
-
 def channel_of(value: int, classes: dict[str, int], path: Path) -> int:
     if class_name(value) not in classes:
         raise UserError(f"{path} has the class {class_name(value)}, but the training labels have {', '.join(classes)}")
@@ -91,7 +87,3 @@ def to_channels(labels: Labels, classes: dict[str, int], path: Path) -> Labels:
 def labels_tensor(channels: Labels, shape: tuple[int, int]) -> Tensor:
     """(1, H, W) at the model's scale. Labels are never interpolated."""
     return torch.from_numpy(cv2.resize(channels, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))[None]
-
-
-def one_hot(channels: Tensor, classes: dict[str, int]) -> Tensor:
-    return (channels == torch.arange(class_count(classes), device=channels.device)[:, None, None]).float()

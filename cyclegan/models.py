@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from .domains import Domain
 from .errors import UserError
@@ -22,9 +23,25 @@ class Units:
     """How files become the networks' inputs, and outputs become files."""
 
     domains: dict[str, Domain]  # "A", the source, and "B", infrared
+    crop: int | None = None  # the side of the training crops
     resize: int | None = None
     false_colour_to_grey: bool = False
     classes: dict[str, int] = dataclasses.field(default_factory=dict)  # from a label's value to its one-hot channel
+    heights: bool = False  # whether a channel gives each pixel's height in the frame
+
+    @property
+    def class_count(self) -> int:
+        return len(set(self.classes.values()))
+
+    def with_further_channels(self, image: Tensor, labels: Tensor | None, top: int, height: int) -> Tensor:
+        """A generator's input, for the part of a frame of that `height` which starts at row `top`."""
+        channels = [image]
+        if labels is not None:
+            channels.append((labels == torch.arange(self.class_count, device=image.device)[:, None, None]).float())
+        if self.heights:
+            rows = torch.linspace(1, -1, height, device=image.device)[top : top + image.shape[1]]
+            channels.append(rows[:, None].expand_as(image[:1]))
+        return torch.cat(channels)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Units":

@@ -105,6 +105,6 @@ def discriminator(width: int = 64, normalise: bool = True) -> nn.Sequential:
     return _patch_judge((4, 4, 4, 4, 4), width, normalise)
 
 
-def critic(width: int = 64, normalise: bool = True) -> nn.Sequential:
-    """The paired objective's: one score for each patch of 60 x 60 pixels."""
-    return _patch_judge((4, 3, 4, 4, 3), width, normalise)
+def critic(width: int = 64) -> nn.Sequential:
+    """The paired objective's: one score for each patch of 60 x 60 pixels. Its penalties take the place of norms."""
+    return _patch_judge((4, 3, 4, 4, 3), width, normalise=False)

@@ -24,7 +24,6 @@ from .labels import (
     find_classes,
     labels_tensor,
     match_by_name,
-    one_hot,
     read_labels,
     to_channels,
 )
@@ -111,7 +110,7 @@ class PairedData(Data):
             "A": settle_domain("A", train.visible, test.visible if test else None, config, stored),
             "B": settle_domain("B", train.infrared, test.infrared if test else None, config, stored),
         }
-        self.units = Units(domains, config.resize, config.false_colour_to_grey, classes)
+        self.units = Units(domains, config.size, config.resize, config.false_colour_to_grey, classes, config.heights)
         self.test = TestSet(test.visible.folder, test.infrared.folder, test.labels) if test else None
         self.summary = f"{len(train.visible)} pairs {'with' if classes else 'without'} labels"
 
@@ -120,13 +119,12 @@ class PairedData(Data):
         return split[shuffled(position, len(split.visible), self.config.seed)]
 
     def crop(self, frames: Batch, rng: np.random.Generator | None) -> Batch:
-        """The generator's input, with the labels as one-hot channels, and the real infrared image."""
+        """The generator's input and the real infrared image."""
         window = crop_window(frames[0], self.config.size, rng)
         visible, infrared, *labels = (to_device(frame[window], self.device) for frame in frames)
         if self.units.domains["A"].channels < len(visible):  # a held-out image in colour, for a grey model
             visible = visible.float().mean(0, keepdim=True)
-        x = torch.cat(
-            [to_network_values(visible, self.units.domains["A"]), *(one_hot(z, self.units.classes) for z in labels)]
-        )
+        x = to_network_values(visible, self.units.domains["A"])
+        x = self.units.with_further_channels(x, *labels or [None], top=window[1].start, height=frames[0].shape[1])
         y = to_network_values(infrared, self.units.domains["B"])
         return (x.flip(2), y.flip(2)) if rng and rng.random() < 0.5 else (x, y)

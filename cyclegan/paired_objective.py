@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from .config import PairedConfig
-from .labels import class_count
 from .models import Units
 from .networks import Generator, critic
 from .task import Batch, Losses, Network, Objective, reconstruction_loss
@@ -23,8 +22,8 @@ class PairedObjective(Objective):
 
     def __init__(self, config: PairedConfig, units: Units) -> None:
         super().__init__(config, units)
-        self.config, self.colours = config, units.domains["A"].channels
-        inputs = self.colours + class_count(units.classes)
+        self.config, self.colours, self.classes = config, units.domains["A"].channels, units.class_count
+        inputs = self.colours + self.classes + units.heights
         self.generators = nn.ModuleDict({"AtoB": Generator(inputs, 1, config.width, config.blocks, config.skips)})
         self.judges = nn.ModuleDict({"AtoB": critic(config.width)})
         self.reconstruction_loss = reconstruction_loss(config, config.ssim_weight, config.l1_weight)
@@ -45,6 +44,7 @@ class PairedObjective(Objective):
     def preview(self, batch: Batch) -> list[Tensor]:
         x, y = batch
         columns = [x[:, : self.colours], self.generators["AtoB"](x), y]
-        if classes := x.shape[1] - self.colours:
-            columns.insert(1, x[:, self.colours :].argmax(1, keepdim=True) * 2 / max(classes - 1, 1) - 1)
+        if self.classes:
+            labels = x.narrow(1, self.colours, self.classes).argmax(1, keepdim=True)
+            columns.insert(1, labels * 2 / max(self.classes - 1, 1) - 1)
         return columns

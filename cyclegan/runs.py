@@ -68,6 +68,7 @@ def _finish(run: Path, config: Config, data: Data) -> None:
         print(f"The {count} {'' if config.data else 'synthetic '}test images are translated in {translated}.")
         options: list[object] = ["--real", test.real, "--generated", translated, "--source", test.source]
         options += ["--paired"] * (config.KIND == "paired") + ["--false-colour-to-grey"] * config.false_colour_to_grey
+        options += ["--resize", config.resize] if config.resize else []
         options += ["--range", *config.range_b] if config.range_b else []
         print(f"To evaluate them:\n  {_command('evaluate', *options, '--out', run / 'evaluation')}")
 

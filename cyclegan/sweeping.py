@@ -107,10 +107,10 @@ def _cycle_ssim(folder: Path, test: TestSet, device: str) -> float:
     """The mean SSIM of F(G(x)) with x. It also completes the run's translations, if a stop cut them short."""
     if not (folder / CYCLE_FILE).is_file():
         there, back = (Translator(folder, direction, device) for direction in ("AtoB", "BtoA"))
-        source = open_set("source", test.source, Reader(), there.source)
+        source = open_set("source", test.source, Reader(), there.units.resize, there.source)
         if len([*(folder / TRANSLATED).rglob("[!.]*.*")]) != len(source):
             there.translate_files(test.source, folder / TRANSLATED, overwrite=True)
-        made = open_set("generated", folder / TRANSLATED, Reader(), there.target)
+        made = open_set("generated", folder / TRANSLATED, Reader(), None, there.target)
         scores = [
             similarity(source.domain.to_unit_range(back(made.read(index))), source[partner])
             for index, partner in enumerate(made.partners_in(source))
@@ -150,6 +150,7 @@ def sweep(
         test.real,
         generated,
         test.source,
+        resize=config.resize,
         intensity_range=config.range_b,
         false_colour_to_grey=config.false_colour_to_grey,
     )

@@ -19,7 +19,7 @@ from .images import (
     unique_names,
     write_image,
 )
-from .labels import Labels, labels_tensor, match_by_name, one_hot, read_labels, to_channels
+from .labels import Labels, labels_tensor, match_by_name, read_labels, to_channels
 from .models import load_model
 from .reading import Reader, read_each
 from .team import choose_device
@@ -29,7 +29,7 @@ from .tiling import DEFAULT_TILE, apply_generator
 class Translator:
     """`Translator(run)(image)` translates an (H, W) or RGB (H, W, 3) array that is in the source's units.
 
-    The result has the same height and width, and the target's units and dtype.
+    The result has the target's units and dtype, and the image's size unless the model was trained with --resize.
     """
 
     def __init__(
@@ -103,7 +103,8 @@ class Translator:
     def _translate(self, image: Image, channels: Labels | None) -> Image:
         shape = scaled_shape(image.shape, self.units.resize)
         x = to_network_values(to_tensor(resized(image, *shape)), self.source)
-        if channels is not None:
-            x = torch.cat([x, one_hot(labels_tensor(channels, shape), self.units.classes)])
-        result = apply_generator(self.generator, x, self.tile).permute(1, 2, 0).squeeze(2).numpy()
-        return self.target.to_file_values(resized(result, *image.shape[:2]).clip(-1, 1))
+        x = self.units.with_further_channels(
+            x, None if channels is None else labels_tensor(channels, shape), 0, shape[0]
+        )
+        result = apply_generator(self.generator, x, self.units.crop, self.tile).permute(1, 2, 0).squeeze(2).numpy()
+        return self.target.to_file_values(result)

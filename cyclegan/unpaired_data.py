@@ -38,7 +38,7 @@ class UnpairedData(Data):
         domains = {
             name: settle_domain(name, self.train[name], self.held_out.get(name), config, stored) for name in "AB"
         }
-        self.units = Units(domains, config.resize, config.false_colour_to_grey)
+        self.units = Units(domains, config.size, config.resize, config.false_colour_to_grey)
         real = self.held_out.get("B", self.train["B"]).folder
         self.test = TestSet(self.held_out["A"].folder, real) if "A" in self.held_out else None
         self.summary = f"{len(self.train['A'])} source and {len(self.train['B'])} infrared images"

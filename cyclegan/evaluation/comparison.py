@@ -127,6 +127,7 @@ def evaluate(
     *,
     paired: bool = False,
     features: str | None = None,
+    resize: int | None = None,
     intensity_range: tuple[float, float] | None = None,
     false_colour_to_grey: bool = False,
 ) -> Evaluation:
@@ -134,22 +135,25 @@ def evaluate(
 
     Generated images are in the real ones' units. They are matched with their `source`, and if `paired` with the true
     images in `real`, by file name or by position. `features` is the hub name or the folder of DINOv2-small.
+    `resize` scales each image's shorter side, as it does in training.
     """
     named = generated if isinstance(generated, Mapping) else {"generated": generated}
     if taken := {REAL, SOURCE} & set(named):
         raise UserError(f"a generated set cannot be named {taken.pop()!r}")
     if intensity_range and not -np.inf < intensity_range[0] < intensity_range[1] < np.inf:
         raise UserError(f"--range must be a low and then a higher value, but is {intensity_range}")
+    if resize is not None and resize < 1:
+        raise UserError(f"--resize must be positive, but is {resize}")
     if features:
         from .features import FeatureExtractor
 
         extract = FeatureExtractor(features)
 
     infrared = Reader(refuses_colour=not false_colour_to_grey)
-    opened = {REAL: open_set(REAL, real, infrared, ends=intensity_range)}
+    opened = {REAL: open_set(REAL, real, infrared, resize, ends=intensity_range)}
     if source is not None:
-        opened[SOURCE] = open_set(SOURCE, source, Reader())
-    opened |= {name: open_set(name, images, infrared, opened[REAL].domain) for name, images in named.items()}
+        opened[SOURCE] = open_set(SOURCE, source, Reader(), resize)
+    opened |= {name: open_set(name, images, infrared, resize, opened[REAL].domain) for name, images in named.items()}
 
     pair_measures: dict[str, PairMeasure] = {SOURCE: pairs.against_source} if source is not None else {}
     pair_measures |= {REAL: pairs.against_truth} if paired else {}

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from ..domains import Domain, Extent, extent_of, find_domain
 from ..errors import UserError
-from ..images import Image, Page, checked_array, find_images, page_name, to_grey, unique_names
+from ..images import Image, Page, checked_array, find_images, page_name, resized, scaled_shape, to_grey, unique_names
 from ..reading import Reader, run_ahead
 
 Images = str | Path | Sequence[Image] | Image  # a folder, or arrays
@@ -46,7 +46,12 @@ class ImageSet:
 
 
 def open_set(
-    title: str, images: Images, reader: Reader, scale: Domain | None = None, ends: tuple[float, float] | None = None
+    title: str,
+    images: Images,
+    reader: Reader,
+    resize: int | None,
+    scale: Domain | None = None,
+    ends: tuple[float, float] | None = None,
 ) -> ImageSet:
     """On the `scale` of another set, or on its own, which is found as in training unless `ends` are given."""
     if isinstance(images, (str, Path)):
@@ -69,4 +74,6 @@ def open_set(
 
     if scale:
         scale.check_dtypes(extents)
-    return ImageSet(title, names, extents, scale or find_domain(extents, ends, "--range"), read)
+    domain = scale or find_domain(extents, ends, "--range")
+    scaled = [extent._replace(shape=scaled_shape(extent.shape, resize)) for extent in extents]
+    return ImageSet(title, names, scaled, domain, lambda index: resized(read(index), *scaled[index].shape))

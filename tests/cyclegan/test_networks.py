@@ -10,10 +10,10 @@ from cyclegan.translation import Translator
 from .helpers import noise
 
 
-@pytest.mark.parametrize(("make", "field"), [(discriminator, 70), (critic, 60)])
+@pytest.mark.parametrize(("make", "field"), [(lambda: discriminator(4, normalise=False), 70), (lambda: critic(4), 60)])
 def test_receptive_field(make, field):
     x = torch.randn(1, 1, 160, 160, requires_grad=True)
-    make(4, normalise=False)(x)[0, 0, 9, 9].backward()
+    make()(x)[0, 0, 9, 9].backward()
     assert [int(x.grad[0, 0].any(dim).sum()) for dim in (0, 1)] == [field, field]
 
 

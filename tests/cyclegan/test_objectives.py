@@ -129,6 +129,8 @@ def test_penalty_of_a_linear_critic(power):
 @pytest.mark.parametrize("preset", PairedConfig.PRESETS)
 def test_the_paired_objective(preset):
     objective = make(PairedObjective, PairedConfig, preset=preset, batch=2)
+    for parameter in objective.judges.parameters():
+        parameter.data *= 20  # a new critic is too flat for its penalties to count
     x, y = batch = random_batch(2)
     Stepper(objective, CPU, False, Team())(batch, learning_rate=0)
     G, critic, config = objective.generators["AtoB"], objective.judges["AtoB"], objective.config

@@ -27,11 +27,22 @@ def test_all_three_get_the_same_crop_and_flip(tmp_path, flags):
     data = open_data(tmp_path, **flags)
     for seed in range(10):
         x, y = data.crop(data.load(0), np.random.default_rng(seed))
-        assert x.shape == (3 + 3, 24, 24)
+        assert x.shape == (3 + 3 + 1, 24, 24)
         assert torch.equal(x[:1], y)
         assert torch.equal(
-            x[3:], torch.nn.functional.one_hot(((y[0] + 1) * 1.275).round().long(), 3).permute(2, 0, 1).float()
+            x[3:6], torch.nn.functional.one_hot(((y[0] + 1) * 1.275).round().long(), 3).permute(2, 0, 1).float()
         )
+
+
+def test_heights_are_those_of_the_frame_in_training_and_translation(paired, trained_paired):
+    data, translator, seen = open_data(paired, size=128), Translator(trained_paired), []
+    translator.generator.down1.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0, -1]))
+    translator(noise(128, 128), noise(128, 128, high=2))
+    whole = data.crop(data.load(0), None)[0][-1]
+    assert (whole[0, 0], whole[-1, 0]) == (1, -1)
+    assert torch.equal(seen[-1], whole)
+    data = open_data(paired)
+    assert torch.equal(data.crop(data.load(0), None)[0][-1], whole[52:76, 52:76])
 
 
 def test_palette_labels_are_their_indices(paired, paired_copy):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from cyclegan import demo, tiling
 from cyclegan.errors import UserError
+from cyclegan.evaluation import evaluate
 from cyclegan.networks import Generator
 from cyclegan.translation import Translator
 
@@ -54,10 +55,10 @@ def test_output_has_the_targets_units(tmp_path, dtype, low, high, suffix):
 
 
 def test_resizing_is_stored_and_applied(unpaired, tmp_path):
-    translator, seen = Translator(train(unpaired, tmp_path, resize=32)), []
-    translator.generator.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[2:]))
-    assert translator(noise(100, 200)).shape == (100, 200)
-    assert seen == [(32, 64)]
+    run = train(unpaired, tmp_path, resize=32)
+    assert Translator(run)(noise(100, 200)).shape == (32, 64)
+    sets = evaluate(unpaired / "testB", run / "translated", unpaired / "testA", resize=32).sets
+    assert {measured.images[0].shape for measured in sets.values()} == {(32, 32)}
 
 
 def test_files_are_never_replaced_unasked(trained, tmp_path):
@@ -92,19 +93,24 @@ def uneven_frame():
 
 
 @pytest.mark.parametrize("blocks", [0, 2])
-def test_tiles_have_no_seams(monkeypatch, blocks):
-    generator, frame = Generator(width=4, blocks=blocks), uneven_frame()[:, :300, :400]
-    monkeypatch.setattr(tiling, "_samples", lambda image, tile: image[None])
-    torch.testing.assert_close(
-        *(tiling.apply_generator(generator, frame, tile) for tile in (128, 2000)), atol=1e-4, rtol=0
-    )
+def test_tiles_equal_the_whole_frame(blocks):
+    generator, frame = Generator(width=4, blocks=blocks), uneven_frame()[:, :301, :402]
+    tiled, whole = (tiling.apply_generator(generator, frame, 64, tile) for tile in (128, 2000))
+    torch.testing.assert_close(tiled, whole, atol=1e-4, rtol=0)
 
 
-def test_tiles_keep_the_tone():
+def test_tiles_keep_the_tone_of_an_imported_model():
     generator, frame = Generator(width=4, blocks=2), uneven_frame()
-    tiled, whole = (tiling.apply_generator(generator, frame, tile) for tile in (512, 2000))
-    alone = tiling.apply_generator(generator, frame[:, :512, :512])
+    tiled, whole = (tiling.apply_generator(generator, frame, None, tile) for tile in (512, 2000))
+    alone = tiling.apply_generator(generator, frame[:, :512, :512], None)
     assert (tiled - whole).abs().mean() < 0.1 * whole.std() < (alone - whole[:, :512, :512]).abs().mean()
+
+
+def test_a_frame_is_normalised_as_a_training_crop_is():
+    """Two crops at different levels: the step between them is not contrast that either would have had in training."""
+    crops = torch.randn(2, 1, 64, 64) + torch.tensor([0.0, 10]).view(2, 1, 1, 1)
+    for within_crops, contrast in (True, 1), (False, 26**-0.5):
+        assert tiling.FrozenNorm(within_crops)(crops)[0].std() == pytest.approx(contrast, rel=0.03)
 
 
 @pytest.mark.parametrize("shape", [(5, 3000), (3000, 9), (130, 70)])
