@@ -19,7 +19,7 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def add_flags(parser: argparse.ArgumentParser, config_type: type, without: Collection[str] = ()) -> None:
+def add_flags(parser: argparse.ArgumentParser, config_type: Any, without: Collection[str] = ()) -> None:
     """One flag for each field. Only those that the user gives appear in the result."""
     for field in dataclasses.fields(config_type):
         if field.name in without:
@@ -37,7 +37,8 @@ def add_flags(parser: argparse.ArgumentParser, config_type: type, without: Colle
             options = {"type": items[0], "nargs": "+" if ... in items else len(items), "metavar": "N"}
         else:
             options = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind)}
-        default = "" if field.default is None else f" [{field.default}]"
+        value = config_type.PRESETS["default"].get(field.name, field.default)
+        default = "" if value is None else f" [{value:g}]" if kind is float else f" [{value}]"
         parser.add_argument(
             flag(field.name), default=argparse.SUPPRESS, help=field.metadata["help"] + default, **options
         )

@@ -25,7 +25,7 @@ class Config:
     DEMO: ClassVar[Flags]  # a model and a run small enough for two CPU cores
 
     data: str | None = option(None, "the data folder; without it, a synthetic demo set is rendered", free=True)
-    preset: str = option("default", "a named setting of the SSIM term; flags override it")
+    preset: str = option("default", "a named set of loss weights; flags override it")
     steps: int = option(100_000, "the length of the run; the learning rate falls over its second half", 1, free=True)
     size: int = option(256, "the side of the training crops, a multiple of 4", 24)
     resize: int | None = option(None, "scale each image's shorter side to this, in translation too", 8)
@@ -137,7 +137,10 @@ class CycleConfig(Config):
 @dataclass(frozen=True)
 class PairedConfig(Config):
     KIND = "paired"
-    PRESETS: ClassVar[dict[str, Flags]] = {"fragment": {"ssim_weight": 0.0}, "default": {"ssim_weight": 100.0}}
+    PRESETS: ClassVar[dict[str, Flags]] = {
+        "fragment": {"ssim_weight": 0.0, "l1_weight": 0.6},
+        "default": {"ssim_weight": 100.0, "l1_weight": 100.0},
+    }
     DEMO: ClassVar[Flags] = {**CycleConfig.DEMO, "steps": 1000}
 
     l1_weight: float = option(0.6, "the weight of the L1 loss against the real image")

@@ -12,8 +12,8 @@ namespace ssim::cuda {
 // In the time that one warp takes to issue a chunk. The kernel is bound by instruction issue, and each of
 // an SM's four schedulers issues for its own warps.
 inline double estimated_time(const Pass& pass, int threads, int resident_blocks, int multiprocessors) {
-  constexpr double LATENCY = 1.6;     // one warp alone cannot keep a scheduler busy
-  constexpr double LONE_BLOCK = 1.1;  // nothing runs while an SM's only block waits at a barrier
+  constexpr double LATENCY = 1.6;      // one warp alone cannot keep a scheduler busy
+  constexpr double LONE_BLOCK = 1.05;  // nothing runs while an SM's only block waits at a barrier
   const auto wave = [&](int64_t blocks) {
     const double warps = double(ceil_div<int64_t>(blocks * threads / WARP, 4));
     return blocks == 0 ? 0 : std::max(warps, LATENCY) * (blocks == 1 ? LONE_BLOCK : 1);

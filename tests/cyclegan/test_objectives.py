@@ -140,8 +140,8 @@ def test_the_paired_objective(preset):
         return torch.autograd.grad(critic(image).mean(), image, create_graph=True)[0].square().sum()
 
     structure = config.ssim_weight * ssim_loss(G(x), y, 0.5, 0.5, config.w_m, config.w_s, config.w_c)
-    assert (config.ssim_weight == 0) == (preset == "fragment")
-    assert_gradients(G, -critic(G(x)).mean() + 0.6 * (y - G(x)).abs().mean() + structure)
+    assert ((config.ssim_weight, config.l1_weight) == (0, 0.6)) == (preset == "fragment")
+    assert_gradients(G, -critic(G(x)).mean() + config.l1_weight * (y - G(x)).abs().mean() + structure)
     distance, penalties = critic(y).mean() - critic(G(x)).mean(), 10 * sum(map(penalty, [*y, *G(x)])) / 2
     assert_gradients(critic, penalties - distance)
     with pytest.raises(AssertionError):  # so the penalties do reach the critic's weights

@@ -13,7 +13,8 @@
 
 #define __global__
 #define __device__
-#define __forceinline__ inline
+// Really inlined, since GCC's TSan does not see a store of a call's result.
+#define __forceinline__ __attribute__((always_inline)) inline
 #define __grid_constant__
 #define __launch_bounds__(...)
 
@@ -37,14 +38,20 @@ constexpr unsigned WARP = 32;
 inline int multiprocessors, shared_limit;
 inline std::map<void*, int> shared_granted;  // by kernel
 
+// Two barriers, used in turn. With one, TSan would order a thread that wakes late after all that the others
+// did before their next wait, and so miss the very races that a missing __syncthreads causes.
 class Barrier {
  public:
-  void start(unsigned threads) { pthread_barrier_init(&barrier_, nullptr, threads); }
-  ~Barrier() { pthread_barrier_destroy(&barrier_); }
-  void wait() { pthread_barrier_wait(&barrier_); }
+  void start(unsigned threads) {
+    for (pthread_barrier_t& barrier : barriers_) pthread_barrier_init(&barrier, nullptr, threads);
+  }
+  ~Barrier() {
+    for (pthread_barrier_t& barrier : barriers_) pthread_barrier_destroy(&barrier);
+  }
+  void wait(unsigned turn) { pthread_barrier_wait(&barriers_[turn % 2]); }
 
  private:
-  pthread_barrier_t barrier_;
+  pthread_barrier_t barriers_[2];
 };
 
 struct Warp {
@@ -64,15 +71,18 @@ inline Block* block;
 inline const uint64_t* exchange(uint64_t value) {
   thread_local unsigned turn = 0;
   Warp& warp = block->warps[threadIdx.x / WARP];
-  uint64_t* values = warp.values[turn++ % 2];
+  uint64_t* values = warp.values[turn % 2];
   values[threadIdx.x % WARP] = value;
-  warp.barrier.wait();
+  warp.barrier.wait(turn++);
   return values;
 }
 
 }  // namespace emulator
 
-inline void __syncthreads() { emulator::block->barrier.wait(); }
+inline void __syncthreads() {
+  thread_local unsigned turn = 0;
+  emulator::block->barrier.wait(turn++);
+}
 
 template <class T>
 T __shfl_down_sync(unsigned, T value, unsigned step) {
