@@ -119,7 +119,7 @@ class CycleConfig(Config):
         "size": 64,
         "width": 16,
         "blocks": 3,
-        "steps": 1500,
+        "steps": 1200,
         "learning_rate": 5e-4,
         "save_every": 500,
     }

@@ -81,7 +81,7 @@ class Domain:
         if extent.dtype != self.dtype or outside or dwarfs:
             raise UserError(
                 f"{extent} is not in the units that are expected here ({self.dtype}, {self.low:g} to {self.high:g}): "
-                "export it as the other images were"
+                "export it as the other images were or, if only its range differs, train with --range-a or --range-b"
             )
 
 

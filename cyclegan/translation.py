@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import torch
-
 from .domains import Extent, extent_of
 from .errors import UserError
 from .frames import to_network_values, to_tensor
