@@ -125,6 +125,6 @@ class PairedData(Data):
         if self.units.domains["A"].channels < len(visible):  # a held-out image in colour, for a grey model
             visible = visible.float().mean(0, keepdim=True)
         x = to_network_values(visible, self.units.domains["A"])
-        x = self.units.with_further_channels(x, *labels or [None], top=window[1].start, height=frames[0].shape[1])
+        x = self.units.with_further_channels(x, labels[0] if labels else None, window[1].start, frames[0].shape[1])
         y = to_network_values(infrared, self.units.domains["B"])
         return (x.flip(2), y.flip(2)) if rng and rng.random() < 0.5 else (x, y)
