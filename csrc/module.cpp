@@ -58,10 +58,10 @@ PYBIND11_MODULE(_fused_ssim, module) {
   py::class_<Input>(module, "Input").def(py::init<Dtype, Dims, double, double>());
   py::class_<Window>(module, "Window").def(py::init<std::vector<double>, double, double>());
   py::class_<Problem>(module, "Problem")
-      .def(py::init<Dims, Input, Input, std::optional<Dims>, std::optional<Dims>, std::vector<Dims>, std::vector<Window>,
-                    double, double, double, double, double, double, Padding, Reduction, bool>(),
-           "shape"_a, "x"_a, "y"_a, "mask"_a, "map"_a, "gradients"_a, "windows"_a, "w_m"_a, "w_s"_a, "w_c"_a,
-           "k1"_a, "k2"_a, "l1_weight"_a, "padding"_a, "reduction"_a, "as_loss"_a);
+      .def(py::init<Dims, Input, Input, std::optional<Dims>, std::optional<Dims>, std::vector<Dims>,
+                    std::vector<Window>, double, double, double, double, double, double, Padding, Reduction, bool>(),
+           "shape"_a, "x"_a, "y"_a, "mask"_a, "map"_a, "gradients"_a, "windows"_a, "w_m"_a, "w_s"_a, "w_c"_a, "k1"_a,
+           "k2"_a, "l1_weight"_a, "padding"_a, "reduction"_a, "as_loss"_a);
   py::class_<Plan>(module, "Plan")
       .def_property_readonly("workspace_bytes", &Plan::workspace_bytes)
       .def("run", run, py::call_guard<py::gil_scoped_release>());

@@ -46,7 +46,8 @@ void check_tile_count(const Tiling& tiling) {
 }
 
 Strides to_strides(const Dims& dims, Dtype dtype = Dtype::float32) {
-  require(dims[2] >= 0 && dims[2] <= MAX_ROW_STRIDE, "an input has a stride of 2^30 or more within a plane; use .contiguous()");
+  require(dims[2] >= 0 && dims[2] <= MAX_ROW_STRIDE,
+          "an input has a stride of 2^30 or more within a plane; use .contiguous()");
   return {dims[0], dims[1], dims[2], dims[3], unsigned(dims[2] * bytes_of(dtype))};
 }
 

@@ -52,7 +52,9 @@ struct Axis {
   SSIM_INLINE Range padding_before() const { return {0, before}; }
   SSIM_INLINE Range padding_after() const { return {before + length, padded}; }
   // Whether no position in the range is padding, or a pixel that the front padding repeats.
-  SSIM_INLINE bool clear_of_mirrors(Range range) const { return range.begin > 2 * before && range.end <= before + length; }
+  SSIM_INLINE bool clear_of_mirrors(Range range) const {
+    return range.begin > 2 * before && range.end <= before + length;
+  }
 
   SSIM_INLINE Span span(int tile) const {
     const bool last = tile == tiles - 1;

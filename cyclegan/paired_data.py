@@ -97,13 +97,9 @@ class PairedData(Data):
         self.train = train = Split(folder, config, Cache(device, config.cache_gib), with_labels)
         self.held_out = test = Split(test_folder, config, Cache(device, 0), with_labels) if test_folder else None
 
-        classes = (
-            stored.classes
-            if stored
-            else find_classes(train.label_values.values(), train.labels)
-            if train.labels
-            else {}
-        )
+        classes = stored.classes if stored else {}
+        if train.labels and not stored:
+            classes = find_classes(train.label_values.values(), train.labels)
         for split in filter(None, (train, test)):
             split.adopt_classes(classes)
         domains = {

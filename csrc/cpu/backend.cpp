@@ -45,7 +45,8 @@ void for_each_tile(const Tiling& tiling, int threads, int64_t together, Work wor
   {
     const int thread = threads_started++;
     for (int64_t first; (first = tiles_taken.fetch_add(batch)) < tiles;) {
-      for (int64_t index = first; index < lesser(first + batch, tiles); ++index) work(tiling.tile(unsigned(index)), thread);
+      for (int64_t index = first; index < lesser(first + batch, tiles); ++index)
+        work(tiling.tile(unsigned(index)), thread);
     }
   }
 }

@@ -106,15 +106,19 @@ void TileView::read(const void* tensor, const Source& source, int row, float* to
 
 void TileView::read_mask(const uint8_t* mask, const Strides& strides, int row, uint8_t* to) const {
   read_padded(*this, strides, row, uint8_t{1}, to, [&](int64_t offset, int count, uint8_t* first) {
-    for (int i = 0; i < count + CACHE_LINE; i += CACHE_LINE) prefetch_line(uintptr_t(mask) + offset + 2 * CHUNK * strides.row + i);
-    if (strides.column == 1) std::copy_n(mask + offset, count, first);
-    else for (int i = 0; i < count; ++i) first[i] = mask[offset + i * strides.column];
+    for (int i = 0; i < count + CACHE_LINE; i += CACHE_LINE)
+      prefetch_line(uintptr_t(mask) + offset + 2 * CHUNK * strides.row + i);
+    if (strides.column == 1)
+      std::copy_n(mask + offset, count, first);
+    else
+      for (int i = 0; i < count; ++i) first[i] = mask[offset + i * strides.column];
   });
 }
 
 Upcoming TileView::upcoming(const void* tensor, const Strides& strides, Dtype dtype, int row) const {
   const int bytes = bytes_of(dtype), column = greater(tile.columns.pixels.begin, tiling.columns.before);
-  return {uintptr_t(tensor) + offset_of(*this, strides, row, column) * bytes, strides.row_bytes, strides.column * bytes};
+  return {uintptr_t(tensor) + offset_of(*this, strides, row, column) * bytes, strides.row_bytes,
+          strides.column * bytes};
 }
 
 void TileView::fold_padding(float* row) const {
@@ -122,7 +126,8 @@ void TileView::fold_padding(float* row) const {
   const int first = tile.columns.pixels.begin;
   for (const Range side : {axis.padding_before(), axis.padding_after()}) {
     const Range mirrored = side.within(tile.columns.owned);
-    for (int at = mirrored.begin; at < mirrored.end; ++at) row[axis.before + axis.source(at) - first] += row[at - first];
+    for (int at = mirrored.begin; at < mirrored.end; ++at)
+      row[axis.before + axis.source(at) - first] += row[at - first];
   }
 }
 

@@ -135,7 +135,8 @@ class TileWalker {
       for (int input = 0; input < pass_.gradients; ++input) {
         input == 0 ? vectorised<pixel_gradients<0>>(pixels) : vectorised<pixel_gradients<1>>(pixels);
         if (pass_.padding == Padding::reflect) view_.fold_padding(pixels.gradient);
-        if (pass_.has_l1 && pass_.rows.image().contains(row)) vectorised<add_l1_gradients>(pixels, input, factor(l1_share_));
+        if (pass_.has_l1 && pass_.rows.image().contains(row))
+          vectorised<add_l1_gradients>(pixels, input, factor(l1_share_));
         view_.write(buffers_.gradients[input], pass_.gradient[input], row, pass_.adds_row(row), pixels.gradient);
       }
     }

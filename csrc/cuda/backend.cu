@@ -69,8 +69,8 @@ class CudaPlan final : public Plan {
 
   Launch prepare(Pass& pass) const {
     const bool general = needs_general_kernel(pass);
-    const SsimKernel kernel =
-        for_window_size(pass.size(), [&](auto size) { return find_kernel<decltype(size)::value>(pass.gradients, general); });
+    const SsimKernel kernel = for_window_size(
+        pass.size(), [&](auto size) { return find_kernel<decltype(size)::value>(pass.gradients, general); });
     // The device's limit rather than this plan's need, since all plans share the setting.
     const int shared_limit = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device_);
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit));

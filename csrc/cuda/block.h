@@ -18,13 +18,16 @@ constexpr int shared_bytes(int size, int gradients, int threads) {
 
 // As a launch bound, this grants a thread 128, 168 or 255 registers: the fewest that it fits in.
 SSIM_INLINE constexpr int max_threads(int size, int gradients, bool general) {
-  const int registers = (2 + slope_maps(gradients)) * (size - 1) + (gradients ? 112 : 90) + (general ? (gradients ? 20 : 12) : 0);
+  const int registers =
+      (2 + slope_maps(gradients)) * (size - 1) + (gradients ? 112 : 90) + (general ? (gradients ? 20 : 12) : 0);
   return registers <= 128 ? 512 : registers <= 168 ? 384 : 256;
 }
 
 // The plain kernel leaves out the branches that most losses never take.
 inline bool needs_general_kernel(const Pass& pass) {
-  const auto unusual = [](const Source& source) { return source.dtype != Dtype::float32 || source.mapping.centre != 0; };
+  const auto unusual = [](const Source& source) {
+    return source.dtype != Dtype::float32 || source.mapping.centre != 0;
+  };
   return unusual(pass.x) || unusual(pass.y) || pass.padding != Padding::valid || pass.masked || pass.writes_map ||
          pass.reads_upstream;
 }

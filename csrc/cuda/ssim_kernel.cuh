@@ -109,7 +109,9 @@ class TileWalker {
         if (isnan(moments[o].mean.d)) kept &= ~(1u << o);
       }
     }
-    const auto run_bits = [&](Range rows, Range columns) { return row < rows.end ? bits_of<CHUNK>(columns, run_column_) : 0; };
+    const auto run_bits = [&](Range rows, Range columns) {
+      return row < rows.end ? bits_of<CHUNK>(columns, run_column_) : 0;
+    };
     const unsigned existing = run_bits(tile_.rows.windows, tile_.columns.windows) & kept;
     const unsigned summed = run_bits(tile_.rows.summed, tile_.columns.summed);
     float factors[CHUNK], dissimilarities[CHUNK], sum = 0;
