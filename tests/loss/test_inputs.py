@@ -2,11 +2,10 @@
 
 import itertools
 import math
+import random
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from fused_ssim import WeightedMultiWindowSSIM, ssim
 
@@ -120,42 +119,38 @@ def test_a_mask_that_leaves_no_window(backend, dtype):
     assert abs(ssim(x, y, mask=mask) - ssim(x[1], y[1])) <= 1e-6
 
 
-@st.composite
-def problems(draw):
-    sizes = tuple(draw(st.lists(st.integers(3, 33), min_size=1, max_size=3)))
-    padding = draw(st.sampled_from(["valid", "same", "reflect"]))
+@pytest.mark.parametrize("first_seed", range(0, 80, 20))
+def test_any_problem_matches_float64(backend, first_seed):
+    """Drawn from plain seeds, since Hypothesis' examples depend on which modules are loaded."""
+    for seed in range(first_seed, first_seed + 20):
+        check_random_problem(seed, backend)
+
+
+def check_random_problem(seed, device):
+    rng = random.Random(seed)
+    torch.manual_seed(seed)
+    sizes = tuple(rng.randint(3, 33) for _ in range(rng.randint(1, 3)))
+    padding = rng.choice(["valid", "same", "reflect"])
     least = {"valid": max(sizes), "same": 2, "reflect": max(sizes) // 2 + 1}[padding]
-    shape = (
-        draw(st.integers(1, 2)),
-        draw(st.integers(1, 3)),
-        draw(st.integers(least, 45)),
-        draw(st.integers(least, 120)),
+    shape = rng.randint(1, 2), rng.randint(1, 3), rng.randint(least, 45), rng.randint(least, 120)
+    x, y = (
+        rng.choice([*LAYOUTS.values()])(as_dtype(image, rng.choice(DTYPES)).to(device)) for image in textured(shape)
     )
-    torch.manual_seed(draw(st.integers(0, 1000)))
-    images = [as_dtype(image, draw(st.sampled_from(DTYPES))) for image in textured(shape)]
-    layouts = [LAYOUTS[draw(st.sampled_from(list(LAYOUTS)))] for _ in images]
-    mask_shape = draw(st.sampled_from([None, shape, shape[2:], (shape[0], 1, *shape[2:]), (shape[1], 1, shape[3])]))
-    mask = mask_shape and torch.rand(mask_shape) > draw(st.sampled_from([0.001, 0.02]))
-    factor = st.sampled_from([1, 0.5, 20])
-    keywords = {
-        "needs": [
-            need and image.is_floating_point() for need, image in zip(draw(st.sampled_from(NEEDS)), images, strict=True)
-        ],
-        "window_sizes": sizes,
-        "window_weights": tuple(draw(st.sampled_from([0.3, 1.0])) for _ in sizes),
-        "window": draw(st.sampled_from(["gaussian", "uniform"])),
-        "padding": padding,
-        "reduction": draw(st.sampled_from(["mean", "none"])),
-        "l1_weight": draw(st.sampled_from([0, 0.8])),
-        **draw(st.sampled_from([{}, {"w_m": draw(factor), "w_s": draw(factor), "w_c": draw(factor)}])),
-    }
-    return images, layouts, mask, keywords
-
-
-@settings(max_examples=80)
-@given(problem=problems())
-def test_any_problem_matches_float64(backend, problem):
-    images, layouts, mask, keywords = problem
-    x, y = (layout(image.to(backend)) for image, layout in zip(images, layouts, strict=True))
-    mask = None if mask is None else mask.to(backend)
-    check_loss(x, y, mask, gradient_error=1e-4 if "w_m" in keywords else 1e-5, **keywords)
+    mask_shape = rng.choice([None, shape, shape[2:], (shape[0], 1, *shape[2:]), (shape[1], 1, shape[3])])
+    mask = mask_shape and (torch.rand(mask_shape) > rng.choice([0.001, 0.02])).to(device)
+    needs = [need and image.is_floating_point() for need, image in zip(rng.choice(NEEDS), (x, y), strict=True)]
+    factors = rng.choice([{}, {name: rng.choice([1, 0.5, 20]) for name in ("w_m", "w_s", "w_c")}])
+    check_loss(
+        x,
+        y,
+        mask,
+        needs,
+        gradient_error=1e-4 if factors else 1e-5,
+        window_sizes=sizes,
+        window_weights=tuple(rng.choice([0.3, 1.0]) for _ in sizes),
+        window=rng.choice(["gaussian", "uniform"]),
+        padding=padding,
+        reduction=rng.choice(["mean", "none"]),
+        l1_weight=rng.choice([0, 0.8]),
+        **factors,
+    )
