@@ -55,6 +55,18 @@ def _arguments(flags: Flags) -> list[str]:
     return arguments
 
 
+def _run_until_stopped(command: list[str], environment: dict[str, str], log_path: Path, stops: list[int]) -> int:
+    """Returns the exit status. A request to stop is passed on as SIGTERM, on which a run saves."""
+    with open(log_path, "a") as log:
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+    while True:
+        try:
+            return process.wait(0.5)
+        except subprocess.TimeoutExpired:
+            if stops:
+                process.terminate()
+
+
 def _train_all(runs: list[Run], out: Path, flags: Flags, steps: int, devices: Sequence[str]) -> list[Run]:
     """Each in a process of its own, so that a crash ends only that run. Returns those that are trained."""
     free: queue.SimpleQueue[str] = queue.SimpleQueue()
@@ -78,17 +90,9 @@ def _train_all(runs: list[Run], out: Path, flags: Flags, steps: int, devices: Se
         try:
             if stops:
                 return
-            with open(log_path, "a") as log:
-                command = [sys.executable, "-m", "cyclegan.train", *_arguments({**flags, **own}), *resume]
-                process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
-                while True:
-                    try:
-                        if process.wait(0.5) and not stops:
-                            tqdm.write(f"{run} failed: see {log_path}")
-                        break
-                    except subprocess.TimeoutExpired:
-                        if stops:
-                            process.terminate()  # on which it saves
+            command = [sys.executable, "-m", "cyclegan.train", *_arguments({**flags, **own}), *resume]
+            if _run_until_stopped(command, environment, log_path, stops) and not stops:
+                tqdm.write(f"{run} failed: see {log_path}")
         finally:
             free.put(device)
 
