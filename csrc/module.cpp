@@ -11,7 +11,7 @@ using namespace ssim;
 
 namespace {
 
-constexpr int INTERFACE_VERSION = 1;
+constexpr int INTERFACE_VERSION = 2;
 
 template <class T = void>
 T* pointer(uintptr_t address) {
@@ -34,8 +34,8 @@ void run(const Plan& plan, uintptr_t x, uintptr_t y, uintptr_t mask, uintptr_t u
 
 PYBIND11_MODULE(_fused_ssim, module) {
   module.attr("INTERFACE_VERSION") = INTERFACE_VERSION;
-  module.attr("MIN_WINDOW") = MIN_WINDOW;
-  module.attr("MAX_WINDOW") = MAX_WINDOW;
+  module.attr("MAX_CPU_WINDOW") = MAX_WINDOW;
+  module.attr("MAX_CUDA_WINDOW") = MAX_UNROLLED_WINDOW;
   module.attr("CUDA_VERSION") = SSIM_CUDA_VERSION;
   module.attr("CUDA_ARCHITECTURES") = SSIM_CUDA_ARCHITECTURES;
 

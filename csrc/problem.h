@@ -8,7 +8,8 @@
 
 namespace ssim {
 
-constexpr int MIN_WINDOW = 3, MAX_WINDOW = 33;
+constexpr int MIN_WINDOW = 3, MAX_WINDOW = 127;
+constexpr int MAX_UNROLLED_WINDOW = 33;  // each size up to this has code of its own; a GPU takes no others
 constexpr int64_t MAX_SIDE = int64_t{1} << 29;  // keeps padded and mirrored coordinates in an int
 constexpr int64_t MAX_ROW_STRIDE = (int64_t{1} << 30) - 1;
 

@@ -15,10 +15,10 @@ auto for_window_size(int size, Make make, std::integer_sequence<int, OFFSETS...>
   return found;
 }
 
-// Returns make(K), where K is `size` as a std::integral_constant.
+// Returns make(K), where K is `size` as a std::integral_constant of at most MAX_UNROLLED_WINDOW.
 template <class Make>
 auto for_window_size(int size, Make make) {
-  return for_window_size(size, make, std::make_integer_sequence<int, MAX_WINDOW - MIN_WINDOW + 1>{});
+  return for_window_size(size, make, std::make_integer_sequence<int, MAX_UNROLLED_WINDOW - MIN_WINDOW + 1>{});
 }
 
 }  // namespace ssim

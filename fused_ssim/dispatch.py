@@ -29,7 +29,7 @@ def _has_kernel(x: Tensor, y: Tensor, settings: Settings) -> bool:
         (x.is_cuda or x.is_cpu or x.is_meta)
         and x.dtype != torch.float64
         and y.dtype != torch.float64
-        and max(settings.window_sizes) <= native.MAX_WINDOW
+        and max(settings.window_sizes) <= (native.MAX_CPU_WINDOW if x.is_cpu else native.MAX_CUDA_WINDOW)
         # The kernels give first derivatives in reverse mode, and no more.
         and not torch._C._are_functorch_transforms_active()
         and forward_ad._current_level < 0

@@ -16,10 +16,11 @@ try:
     import _fused_ssim
 except ModuleNotFoundError as error:
     raise ImportError(f"fused_ssim's native module is not built: {_REINSTALL}") from error
-if _fused_ssim.INTERFACE_VERSION != 1:
+if _fused_ssim.INTERFACE_VERSION != 2:
     raise ImportError(f"fused_ssim's native module is from another version: {_REINSTALL}")
 
-MAX_WINDOW: int = _fused_ssim.MAX_WINDOW
+MAX_CPU_WINDOW: int = _fused_ssim.MAX_CPU_WINDOW
+MAX_CUDA_WINDOW: int = _fused_ssim.MAX_CUDA_WINDOW
 HAS_CUDA: bool = bool(_fused_ssim.CUDA_VERSION) and torch.version.hip is None
 DTYPES = {getattr(torch, name): dtype for name, dtype in _fused_ssim.Dtype.__members__.items()}
 

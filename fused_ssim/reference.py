@@ -20,7 +20,7 @@ def blur(image: Tensor, taps: list[float]) -> Tensor:
         length = image.shape[dim] - len(taps) + 1
         total = taps[0] * image.narrow(dim, 0, length)
         for i in range(1, len(taps)):
-            total = total.add(image.narrow(dim, i, length), alpha=taps[i])
+            total.add_(image.narrow(dim, i, length), alpha=taps[i])
         image = total
     return image
 

@@ -47,3 +47,10 @@ def backend(request, emulate):
         return request.param
     emulate(*EMULATORS[request.param])
     return "cpu"
+
+
+@pytest.fixture(params=["cpu", pytest.param("cpu-asan", marks=pytest.mark.emulator)])
+def cpu_backend(request, emulate):
+    """The CPU kernel, as it is and under ASan."""
+    if request.param in EMULATORS:
+        emulate(*EMULATORS[request.param])

@@ -34,14 +34,18 @@ void split(Tiling& tiling, int threads, int64_t together) {
 }
 
 // Calls work(tile, thread) for every tile; a thread takes them `together` at a time.
-// OpenMP shares torch's threads, and with one it starts none.
+// OpenMP shares torch's threads.
 template <class Work>
 void for_each_tile(const Tiling& tiling, int threads, int64_t together, Work work) {
   const int64_t tiles = tiling.tiles();
+  if (threads == 1) {
+    for (int64_t index = 0; index < tiles; ++index) work(tiling.tile(unsigned(index)), 0);
+    return;
+  }
   std::atomic<int> threads_started{0};
   std::atomic<int64_t> tiles_taken{0};
   const int64_t batch = together * ceil_div<int64_t>(tiles / together, 64 * threads);
-#pragma omp parallel num_threads(threads) if (threads > 1)
+#pragma omp parallel num_threads(threads)
   {
     const int thread = threads_started++;
     for (int64_t first; (first = tiles_taken.fetch_add(batch)) < tiles;) {
@@ -51,11 +55,13 @@ void for_each_tile(const Tiling& tiling, int threads, int64_t together, Work wor
   }
 }
 
-// Kept between calls: fresh pages would cost more than a small image does.
+// Kept between calls: fresh pages would cost more than a small image does. Not cleared, since only the largest
+// windows touch most of it.
 Scratch* scratch_for(int threads) {
-  thread_local std::vector<Scratch> scratch;
-  if (scratch.size() < size_t(threads)) scratch = std::vector<Scratch>(threads);
-  return scratch.data();
+  thread_local std::unique_ptr<Scratch[]> scratch;
+  thread_local int count = 0;
+  if (count < threads) scratch.reset(new Scratch[threads]), count = threads;
+  return scratch.get();
 }
 
 // A large gradient is usually fresh memory, and faulting it in 4 KiB at a time takes as long as computing it.

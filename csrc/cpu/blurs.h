@@ -1,4 +1,5 @@
-// The four blurs, unrolled for each window size. Each works on one quantity, in rows PITCH apart.
+// The two blurs. Each takes one quantity of a new chunk along its rows, keeps that in a ring, and goes down the ring.
+// In the ring, a vector of columns has its rows side by side, so that each chunk is read as one stream.
 #pragma once
 
 #include "cpu/rows.h"
@@ -6,14 +7,20 @@
 
 namespace ssim::cpu {
 
+struct BlurJob {
+  const Taps<Vector>& taps;
+  int size;
+  const float* from;  // null past the tile's last row
+  float* const* ring;
+  int offset;  // of this quantity in each of the ring's chunks
+  float* to;   // null until the ring is full
+  int width;
+  Upcoming upcoming;
+};
+
 struct Blurs {
-  // From a row of pixels to a row of means and, below it, one of variances.
-  void (*moments_across)(const Taps<Vector>&, const float* pixels, float* moments, int width);
-  // Merges those of a ring's rows, at `offset` in each, into two such rows for each row of a chunk of windows.
-  void (*moments_down)(const Taps<Vector>&, const float* const* ring, int offset, float* moments, int width, Upcoming);
-  // Plain blurs, of one row and into a chunk of rows.
-  void (*spread_across)(const Taps<Vector>&, const float* from, float* to, int width);
-  void (*spread_down)(const Taps<Vector>&, const float* const* ring, int offset, float* to, int width, Upcoming);
+  void (*moments)(const BlurJob&);  // from pixels to the means of windows and, as a second quantity, their variances
+  void (*spread)(const BlurJob&);   // from the windows' slopes, behind a halo of zeros, to their sums at each pixel
 };
 
 Blurs find_blurs(int size);

@@ -31,11 +31,14 @@ SSIM_INLINE int count_clean_windows(const uint8_t* kept, uint8_t* clean_rows, in
 
 inline uint64_t count_windows(const Census& census, const Tile& tile, const uint8_t* mask) {
   const TileView view{census, tile, census.padding};
-  uint8_t kept[PITCH], clean_rows[PITCH] = {};
+  uint8_t kept[QUANTITY], clean_rows[PITCH] = {};
+  const int width = tile.columns.pixels.size();
   uint64_t count = 0;
-  for (int row = tile.rows.pixels.begin; row < tile.rows.pixels.end; ++row) {
-    view.read_mask(mask, census.mask, row, kept);
-    count += vectorised<count_clean_windows>(kept, clean_rows, tile.columns.pixels.size(), census.rows.halo + 1);
+  for (int top = tile.rows.pixels.begin; top < tile.rows.pixels.end; top += CHUNK) {
+    const Range rows = tile.rows.pixels.within({top, top + CHUNK});
+    view.read_mask(mask, census.mask, rows, kept);
+    for (int i = 0; i < rows.size(); ++i)
+      count += vectorised<count_clean_windows>(kept + i * PITCH, clean_rows, width, census.rows.halo + 1);
   }
   return count * census.copies;
 }

@@ -23,7 +23,9 @@ SSIM_INLINE To with_bits_of(From value) {
 }
 
 template <class T>
-SSIM_INLINE float to_float(T value) { return float(value); }
+SSIM_INLINE float to_float(T value) {
+  return float(value);
+}
 
 SSIM_INLINE float to_float(BFloat16 value) { return with_bits_of<float>(uint32_t{value.bits} << 16); }
 
@@ -44,17 +46,19 @@ SSIM_INLINE void with_stride(int64_t stride, Body body) {
 }
 
 template <class T>
-SSIM_INLINE void convert(const void* tensor, const Source& source, int64_t offset, int count, float* to) {
-  const T* from = static_cast<const T*>(tensor) + offset;
+SSIM_INLINE void convert(const void* tensor, const Source& source, Block block, float* to) {
   const Mapping mapping = source.mapping;
-  with_stride(source.strides.column, [&](auto stride) __attribute__((always_inline)) {
+  with_stride(source.strides.column, [&](auto stride) SSIM_LAMBDA {
+    for (int row = 0; row < block.rows; ++row) {
+      const T* from = static_cast<const T*>(tensor) + (block.offset + row * block.row_stride);
 #pragma GCC ivdep
-    for (int i = 0; i < count; ++i) to[i] = mapping(to_float(from[i * stride]));
+      for (int i = 0; i < block.columns; ++i) to[row * PITCH + i] = mapping(to_float(from[i * stride]));
+    }
   });
 }
 
 SSIM_INLINE void put(const float* from, int count, bool adds, float* to, int64_t column_stride) {
-  with_stride(column_stride, [&](auto stride) __attribute__((always_inline)) {
+  with_stride(column_stride, [&](auto stride) SSIM_LAMBDA {
     if (adds) {
       for (int i = 0; i < count; ++i) to[i * stride] += from[i];
     } else {
@@ -67,51 +71,64 @@ int64_t offset_of(const TileView& view, const Strides& strides, int row, int col
   return view.tile.offset(strides, view.tiling.rows.source(row), view.tiling.columns.source(column));
 }
 
-// `read_run(offset, count, to)` reads neighbouring elements of a row.
-template <class T, class ReadRun>
-void read_padded(const TileView& view, const Strides& strides, int row, T outside, T* to, ReadRun read_run) {
+// `read(block, to)` reads into scratch rows.
+template <class T, class Read>
+void read_padded(const TileView& view, const Strides& strides, Range rows, T outside, T* to, Read read) {
+  const Axis &down = view.tiling.rows, &across = view.tiling.columns;
   const Range columns = view.tile.columns.pixels;
-  const auto read_part = [&](Range part, bool is_padding) {
-    part = part.within(columns);
-    if (part.size() == 0) return;
-    T* first = to + (part.begin - columns.begin);
-    if (view.padding == Padding::same && (is_padding || !view.tiling.rows.image().contains(row))) {
-      std::fill_n(first, part.size(), outside);
-      return;
+  // Padding is a mirror image: its rows come last first, and each is reversed.
+  const auto read_part = [&](Range part_rows, bool rows_are_padding, Range part, bool is_padding) {
+    part_rows = part_rows.within(rows), part = part.within(columns);
+    if (part_rows.size() == 0 || part.size() == 0) return;
+    T* first = to + (part_rows.begin - rows.begin) * PITCH + (part.begin - columns.begin);
+    const bool blank = view.padding == Padding::same && (rows_are_padding || is_padding);
+    if (!blank) {
+      const int64_t offset = offset_of(view, strides, part_rows.begin, is_padding ? part.end - 1 : part.begin);
+      read(Block{offset, rows_are_padding ? -strides.row : strides.row, part_rows.size(), part.size()}, first);
     }
-    read_run(offset_of(view, strides, row, is_padding ? part.end - 1 : part.begin), part.size(), first);
-    if (is_padding) std::reverse(first, first + part.size());
+    for (T* row = first; row < first + part_rows.size() * PITCH; row += PITCH) {
+      if (blank) std::fill_n(row, part.size(), outside);
+      else if (is_padding) std::reverse(row, row + part.size());
+    }
   };
-  read_part(view.tiling.columns.padding_before(), true);
-  read_part(view.tiling.columns.image(), false);
-  read_part(view.tiling.columns.padding_after(), true);
+  const auto read_rows = [&](Range part_rows, bool are_padding) {
+    read_part(part_rows, are_padding, across.image(), false);
+    if (view.padding == Padding::valid) return;
+    read_part(part_rows, are_padding, across.padding_before(), true);
+    read_part(part_rows, are_padding, across.padding_after(), true);
+  };
+  read_rows(down.image(), false);
+  if (rows.begin < down.before) read_rows(down.padding_before(), true);
+  if (rows.end > down.image().end) read_rows(down.padding_after(), true);
 }
 
 }  // namespace
 
-void read_elements(const void* tensor, const Source& source, int64_t offset, int count, float* to) {
+void read_block(const void* tensor, const Source& source, Block block, float* to) {
   switch (source.dtype) {
-    case Dtype::float32: return vectorised<convert<float>>(tensor, source, offset, count, to);
-    case Dtype::float16: return vectorised<convert<Float16>>(tensor, source, offset, count, to);
-    case Dtype::bfloat16: return vectorised<convert<BFloat16>>(tensor, source, offset, count, to);
-    case Dtype::uint8: return vectorised<convert<uint8_t>>(tensor, source, offset, count, to);
-    case Dtype::uint16: return vectorised<convert<uint16_t>>(tensor, source, offset, count, to);
+    case Dtype::float32: return vectorised<convert<float>>(tensor, source, block, to);
+    case Dtype::float16: return vectorised<convert<Float16>>(tensor, source, block, to);
+    case Dtype::bfloat16: return vectorised<convert<BFloat16>>(tensor, source, block, to);
+    case Dtype::uint8: return vectorised<convert<uint8_t>>(tensor, source, block, to);
+    case Dtype::uint16: return vectorised<convert<uint16_t>>(tensor, source, block, to);
   }
 }
 
-void TileView::read(const void* tensor, const Source& source, int row, float* to) const {
-  read_padded(*this, source.strides, row, 0.f, to,
-              [&](int64_t offset, int count, float* first) { read_elements(tensor, source, offset, count, first); });
+void TileView::read(const void* tensor, const Source& source, Range rows, float* to) const {
+  read_padded(*this, source.strides, rows, 0.f, to,
+              [&](Block block, float* first) { read_block(tensor, source, block, first); });
 }
 
-void TileView::read_mask(const uint8_t* mask, const Strides& strides, int row, uint8_t* to) const {
-  read_padded(*this, strides, row, uint8_t{1}, to, [&](int64_t offset, int count, uint8_t* first) {
-    for (int i = 0; i < count + CACHE_LINE; i += CACHE_LINE)
-      prefetch_line(uintptr_t(mask) + offset + 2 * CHUNK * strides.row + i);
-    if (strides.column == 1)
-      std::copy_n(mask + offset, count, first);
-    else
-      for (int i = 0; i < count; ++i) first[i] = mask[offset + i * strides.column];
+void TileView::read_mask(const uint8_t* mask, const Strides& strides, Range rows, uint8_t* to) const {
+  read_padded(*this, strides, rows, uint8_t{1}, to, [&](Block block, uint8_t* first) {
+    for (int row = 0; row < block.rows; ++row, first += PITCH) {
+      const uint8_t* from = mask + (block.offset + row * block.row_stride);
+      for (int i = 0; i < block.columns + CACHE_LINE; i += CACHE_LINE)
+        prefetch_line(uintptr_t(from) + 2 * CHUNK * strides.row + i);
+      if (strides.column == 1) std::copy_n(from, block.columns, first);
+      else
+        for (int i = 0; i < block.columns; ++i) first[i] = from[i * strides.column];
+    }
   });
 }
 

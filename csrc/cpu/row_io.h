@@ -12,9 +12,9 @@ struct TileView {
   const Tile& tile;
   Padding padding;
 
-  // These read the tile's columns of a row, padding included. Zero padding counts as kept.
-  void read(const void* tensor, const Source& source, int row, float* to) const;
-  void read_mask(const uint8_t* mask, const Strides& strides, int row, uint8_t* to) const;
+  // These read the tile's columns of some rows, padding included. Zero padding counts as kept.
+  void read(const void* tensor, const Source& source, Range rows, float* to) const;
+  void read_mask(const uint8_t* mask, const Strides& strides, Range rows, uint8_t* to) const;
   Upcoming upcoming(const void* tensor, const Strides& strides, Dtype dtype, int row) const;
   // Adds the gradients of reflected columns to those of the pixels that they repeat.
   void fold_padding(float* row) const;
@@ -22,7 +22,13 @@ struct TileView {
   void write(float* tensor, const Strides& strides, int row, bool adds, const float* from) const;
 };
 
-// Converts and maps `count` elements of a row, from the one at `offset` on.
-void read_elements(const void* tensor, const Source& source, int64_t offset, int count, float* to);
+// A rectangle of a tensor's elements.
+struct Block {
+  int64_t offset, row_stride;
+  int rows, columns;
+};
+
+// Converts and maps them into scratch rows.
+void read_block(const void* tensor, const Source& source, Block block, float* to);
 
 }  // namespace ssim::cpu

@@ -8,13 +8,14 @@
 
 namespace ssim::cpu {
 
-constexpr int STRIP = 512;  // the most columns in a tile
+constexpr int STRIP = 672;  // the most columns in a tile: a thermal frame of 640 with its padding
 constexpr int CHUNK = 4;    // rows taken at a time
 
-// Loops run on to a whole vector, and windows reach past that; what they find there goes to lanes nobody uses.
+// A row of slopes has a halo in front. Loops run on to a whole vector; what they find there goes to lanes nobody uses.
 // An odd number of cache lines keeps a column's rows out of one cache set.
-constexpr int PITCH = STRIP + 80;
-static_assert(PITCH >= STRIP + MAX_WINDOW + 4 * LANES && PITCH % 32 == 16);
+constexpr int MARGIN = 128, PITCH = MARGIN + STRIP + 2 * LANES;
+static_assert(MARGIN >= MAX_WINDOW - 1 && STRIP > 2 * MAX_WINDOW && PITCH % 32 == 16);
+constexpr int QUANTITY = CHUNK * PITCH;  // from a chunk's rows of one quantity to those of the next
 
 template <int N>
 struct alignas(64) Rows {
@@ -42,25 +43,32 @@ struct Upcoming {
   }
 };
 
-// The image rows that a chunk of windows covers: `halo` old ones, then CHUNK new ones.
-// Each is up to N scratch rows, one for each quantity.
+// Chunks that the rows of a chunk of windows reach into, beyond their own.
+constexpr int chunks_ahead(int halo) { return ceil_div(halo, CHUNK); }
+
+// The chunks of rows that a chunk of windows covers, oldest first. Each holds up to N quantities.
 template <int N>
 class Ring {
  public:
   void start(int halo, int quantities) {
-    count_ = halo + CHUNK;
-    for (int row = 0; row < count_; ++row) rows_[row] = storage_[row * quantities];
+    last_ = chunks_ahead(halo);
+    for (int i = 0; i <= last_; ++i) chunks_[i] = storage_[i * quantities * CHUNK];
   }
-  void advance() { std::rotate(rows_, rows_ + CHUNK, rows_ + count_); }
+  void advance() {
+    float* const oldest = chunks_[0];
+    for (int i = 0; i < last_; ++i) chunks_[i] = chunks_[i + 1];
+    chunks_[last_] = oldest;
+  }
 
-  float* at(int row, int quantity) const { return rows_[row] + quantity * PITCH; }
-  const float* const* rows() const { return rows_; }
+  float* oldest() const { return chunks_[0]; }
+  float* newest() const { return chunks_[last_]; }
+  float* const* chunks() const { return chunks_; }
 
  private:
-  static constexpr int MOST = MAX_WINDOW - 1 + CHUNK;
-  Rows<MOST * N> storage_;
-  float* rows_[MOST];
-  int count_;
+  static constexpr int MOST = chunks_ahead(MAX_WINDOW - 1) + 1;
+  Rows<MOST * N * CHUNK> storage_;
+  float* chunks_[MOST];
+  int last_;
 };
 
 }  // namespace ssim::cpu

@@ -29,115 +29,121 @@ class TileWalker {
 
   double walk() {
     start();
+    const int first_row = tile_.rows.pixels.begin, ahead = chunks_ahead(halo_) * CHUNK;
     const int end_row = maps_ ? tile_.rows.owned.end : tile_.rows.summed.end;
-    for (int row = tile_.rows.pixels.begin; row < end_row; row += CHUNK) {
-      for (int i = halo_; i < halo_ + CHUNK; ++i) take_row(row + i, i);
-      if (row < tile_.rows.windows.end) merge_down(row);
-      for (int i = 0; i < CHUNK; ++i) {
-        const bool exists = row + i < tile_.rows.windows.end;
-        if (exists) score(row + i, i);
-        spread_across(exists, i);
+    for (int row = first_row - ahead; row < end_row; row += CHUNK) {
+      const Range chunk{row, row + CHUNK}, windows = chunk.within(tile_.rows.windows);
+      const Range incoming = Range{row + ahead, chunk.end + ahead}.within(tile_.rows.pixels);
+      if (incoming.size()) read(incoming);
+      if (incoming.size() || windows.size()) find_moments(incoming, windows);
+      if (windows.size()) score(windows);
+      if (maps_ && row >= first_row) {
+        const Range owned = chunk.within(pass_.gradient_rows(tile_));
+        spread(windows, owned);
+        if (owned.size()) write_gradients(row, owned);
+        scratch_.spread.advance();
       }
-      if (maps_ && row + CHUNK > tile_.rows.owned.begin) write_gradients(row);
-      scratch_.pixels.advance(), scratch_.across.advance(), scratch_.spread.advance();
+      scratch_.pixels.advance(), scratch_.across.advance();
     }
     return ssim_share_ * ssim_sum_ + l1_share_ * l1_sum_;
   }
 
  private:
-  // Where a row of slopes starts: aligned, with room in front for the halo.
-  static constexpr int SLOPES = MAX_WINDOW - 1;
-
   void start() {
     scratch_.pixels.start(halo_, maps_ ? 2 : 0);  // only gradients look back at them
     scratch_.across.start(halo_, 4);
     scratch_.spread.start(halo_, maps_);
-    for (int i = 0; i < halo_; ++i) take_row(tile_.rows.pixels.begin + i, i);
+    for (int row = 0; row < maps_ * CHUNK; ++row)
+      std::fill_n(scratch_.slopes[row] + MARGIN - halo_, halo_ + width_, 0.f);
     for (int map = 0; map < maps_; ++map) {
-      std::fill_n(scratch_.slopes[map], SLOPES, 0.f);
-      for (int i = 0; i < halo_; ++i) std::fill_n(scratch_.spread.at(i, map), width_, 0.f);
+      for (int i = 0; i < chunks_ahead(halo_); ++i)
+        std::fill_n(scratch_.spread.chunks()[i] + map * QUANTITY, (width_ + LANES) * CHUNK, 0.f);
     }
-    std::fill_n(scratch_.factors[0], windows_, factor(ssim_share_));
   }
 
   float factor(double share) const { return float(share) * pass_.x.mapping.gain; }
 
-  // Reads an image row into place `i` of the rings.
-  void take_row(int row, int i) {
-    if (row >= tile_.rows.pixels.end) return;
-    float *s = scratch_.pixels.at(i, 0), *d = scratch_.pixels.at(i, 1);
-    view_.read(buffers_.x, pass_.x, row, s);
-    view_.read(buffers_.y, pass_.y, row, d);
+  void read(Range rows) {
+    float *s = scratch_.pixels.newest(), *d = s + QUANTITY;
     uint8_t* kept = pass_.masked ? scratch_.kept : nullptr;
-    if (kept) view_.read_mask(buffers_.mask, pass_.mask, row, kept);
-    vectorised<sum_and_difference>(s, d, kept, width_);
-    blurs_.moments_across(taps_, s, scratch_.across.at(i, 0), windows_);
-    blurs_.moments_across(taps_, d, scratch_.across.at(i, 2), windows_);
+    view_.read(buffers_.x, pass_.x, rows, s);
+    view_.read(buffers_.y, pass_.y, rows, d);
+    if (kept) view_.read_mask(buffers_.mask, pass_.mask, rows, kept);
+    vectorised<sum_and_difference>(s, d, kept, rows.size(), width_);
 
-    if (pass_.has_l1 && tile_.rows.owned.within(pass_.rows.image()).contains(row)) {
-      const Range own = tile_.columns.owned.within(pass_.columns.image());
-      l1_sum_ += vectorised<sum_magnitudes>(d + (own.begin - tile_.columns.pixels.begin), own.size());
+    if (!pass_.has_l1) return;
+    const Range own_rows = rows.within(tile_.rows.owned).within(pass_.rows.image());
+    const Range own = tile_.columns.owned.within(pass_.columns.image());
+    if (own_rows.size() == 0) return;
+    d += (own_rows.begin - rows.begin) * PITCH + own.begin - tile_.columns.pixels.begin;
+    l1_sum_ += vectorised<sum_magnitudes>(d, own_rows.size(), own.size());
+  }
+
+  void find_moments(Range incoming, Range windows) {
+    for (int i = 0; i < 2; ++i) {
+      const Source& source = i == 0 ? pass_.x : pass_.y;
+      blurs_.moments({taps_, halo_ + 1, incoming.size() ? scratch_.pixels.newest() + i * QUANTITY : nullptr,
+                      scratch_.across.chunks(), 2 * i * QUANTITY,
+                      windows.size() ? scratch_.blurred[2 * i * CHUNK] : nullptr, windows_,
+                      view_.upcoming(i == 0 ? buffers_.x : buffers_.y, source.strides, source.dtype, incoming.end)});
     }
   }
 
-  void merge_down(int row) {
-    const int next = row + halo_ + CHUNK;
-    blurs_.moments_down(taps_, scratch_.across.rows(), 0, scratch_.moments[0][0], windows_,
-                        view_.upcoming(buffers_.x, pass_.x.strides, pass_.x.dtype, next));
-    blurs_.moments_down(taps_, scratch_.across.rows(), 2 * PITCH, scratch_.moments[1][0], windows_,
-                        view_.upcoming(buffers_.y, pass_.y.strides, pass_.y.dtype, next));
-  }
-
-  // Scores row `i` of the chunk's windows and leaves their slopes.
-  void score(int row, int i) {
+  // Scores a chunk's windows and leaves their slopes.
+  void score(Range rows) {
     const int first = tile_.columns.windows.begin;
-    if (pass_.reads_upstream) {
+    float* factors = pass_.reads_upstream ? scratch_.factors[0] : nullptr;
+    if (factors) {
       const Source scaled{Dtype::float32, pass_.map, {0.f, factor(ssim_share_), 0.f}};
-      read_elements(buffers_.upstream, scaled, tile_.offset(pass_.map, row, first), windows_, scratch_.factors[0]);
+      read_block(buffers_.upstream, scaled,
+                 {tile_.offset(pass_.map, rows.begin, first), pass_.map.row, rows.size(), windows_}, factors);
     }
     float* dissimilarities = scratch_.temporary[0];
-    score_(pass_.formula, {scratch_.moments[0][2 * i], scratch_.moments[1][2 * i], scratch_.factors[0], dissimilarities,
-                           scratch_.slopes[0] + SLOPES, windows_});
-
-    if (row >= tile_.rows.summed.end) return;
-    const int summed = tile_.columns.summed.size();
-    if (pass_.writes_map) {
-      float* map = buffers_.value + tile_.offset(pass_.map, row, first);
-      for (int column = 0; column < summed; ++column) map[column * pass_.map.column] = 1 - dissimilarities[column];
-    } else {
-      ssim_sum_ += vectorised<sum_values>(dissimilarities, summed);
-    }
-  }
-
-  void spread_across(bool exists, int i) {
+    score_(pass_.formula, {scratch_.blurred[0], factors, factor(ssim_share_), dissimilarities,
+                           scratch_.slopes[0] + MARGIN, rows.size(), windows_});
     for (int map = 0; map < maps_; ++map) {
-      float *slopes = scratch_.slopes[map] + SLOPES, *spread = scratch_.spread.at(halo_ + i, map);
-      if (exists) {
-        std::fill_n(slopes + windows_, halo_, 0.f);
-        blurs_.spread_across(taps_, slopes - halo_, spread, width_);
-      } else {
-        std::fill_n(spread, width_, 0.f);
+      for (int i = rows.size(); i < CHUNK; ++i) std::fill_n(scratch_.slopes[map * CHUNK + i] + MARGIN, windows_, 0.f);
+    }
+
+    const int summed_rows = rows.within(tile_.rows.summed).size(), summed = tile_.columns.summed.size();
+    if (pass_.writes_map) {
+      for (int i = 0; i < summed_rows; ++i) {
+        float* map = buffers_.value + tile_.offset(pass_.map, rows.begin + i, first);
+        const float* row = dissimilarities + i * PITCH;
+        for (int column = 0; column < summed; ++column) map[column * pass_.map.column] = 1 - row[column];
       }
+    } else {
+      ssim_sum_ += vectorised<sum_values>(dissimilarities, summed_rows, summed);
     }
   }
 
-  void write_gradients(int top) {
+  void spread(Range windows, Range owned) {
     for (int map = 0; map < maps_; ++map) {
       const int input = map % pass_.gradients;
-      blurs_.spread_down(taps_, scratch_.spread.rows(), map * PITCH, scratch_.blurred[map * CHUNK], width_,
-                         view_.upcoming(buffers_.gradients[input], pass_.gradient[input], Dtype::float32, top));
+      blurs_.spread({taps_, halo_ + 1, windows.size() ? scratch_.slopes[map * CHUNK] + MARGIN - halo_ : nullptr,
+                     scratch_.spread.chunks(), map * QUANTITY, owned.size() ? scratch_.blurred[map * CHUNK] : nullptr,
+                     width_,
+                     view_.upcoming(buffers_.gradients[input], pass_.gradient[input], Dtype::float32, owned.begin)});
     }
-    const Range rows = pass_.gradient_rows(tile_).within({top, top + CHUNK});
-    for (int row = rows.begin; row < rows.end; ++row) {
-      const int i = row - top;
-      const PixelRow pixels{scratch_.pixels.at(i, 0), scratch_.pixels.at(i, 1), scratch_.blurred[i],
-                            pass_.masked,             scratch_.temporary[0],    width_};
-      for (int input = 0; input < pass_.gradients; ++input) {
-        input == 0 ? vectorised<pixel_gradients<0>>(pixels) : vectorised<pixel_gradients<1>>(pixels);
-        if (pass_.padding == Padding::reflect) view_.fold_padding(pixels.gradient);
+  }
+
+  // For some rows of the chunk that starts at row `top`.
+  void write_gradients(int top, Range rows) {
+    const int skipped = (rows.begin - top) * PITCH;
+    const PixelRows chunk{scratch_.pixels.oldest() + skipped,
+                          scratch_.blurred[0] + skipped,
+                          pass_.masked,
+                          scratch_.temporary[0],
+                          rows.size(),
+                          width_};
+    for (int input = 0; input < pass_.gradients; ++input) {
+      input == 0 ? vectorised<pixel_gradients<0>>(chunk) : vectorised<pixel_gradients<1>>(chunk);
+      for (int row = rows.begin, at = 0; row < rows.end; ++row, at += PITCH) {
+        float* gradient = chunk.gradient + at;
+        if (pass_.padding == Padding::reflect) view_.fold_padding(gradient);
         if (pass_.has_l1 && pass_.rows.image().contains(row))
-          vectorised<add_l1_gradients>(pixels, input, factor(l1_share_));
-        view_.write(buffers_.gradients[input], pass_.gradient[input], row, pass_.adds_row(row), pixels.gradient);
+          vectorised<add_l1_gradients>(gradient, chunk.pixels + QUANTITY + at, width_, input, factor(l1_share_));
+        view_.write(buffers_.gradients[input], pass_.gradient[input], row, pass_.adds_row(row), gradient);
       }
     }
   }
@@ -148,7 +154,7 @@ class TileWalker {
   Scratch& scratch_;
   const TileView view_;
   const Blurs blurs_;
-  void (*const score_)(Formula, WindowRow);
+  void (*const score_)(Formula, WindowRows);
   const int halo_, maps_, width_, windows_;
   const double ssim_share_, l1_share_;
   Taps<Vector> taps_;

@@ -8,14 +8,13 @@
 namespace ssim::cpu {
 
 struct Scratch {
-  Ring<2> pixels;              // s and d
-  Ring<4> across;              // the mean and variance of each, along rows
-  Rows<2 * CHUNK> moments[2];  // and of whole windows
-  Rows<4> slopes;              // one row for each map, behind a halo of zeros
-  Ring<4> spread;              // the maps, blurred across
-  Rows<4 * CHUNK> blurred;     // and down
-  Rows<1> factors, temporary;
-  uint8_t kept[PITCH];
+  Ring<2> pixels;           // s and d
+  Ring<4> across;           // the mean and variance of each, along rows
+  Ring<4> spread;           // the slope maps, blurred along rows
+  Rows<4 * CHUNK> blurred;  // the windows' moments, and later the maps' sums at each pixel
+  Rows<4 * CHUNK> slopes;   // each row between halos of zeros
+  Rows<CHUNK> factors, temporary;
+  uint8_t kept[QUANTITY];
 };
 
 // Returns the tile's part of the result.

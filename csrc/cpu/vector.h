@@ -6,11 +6,8 @@
 
 #include "inline.h"
 
-#ifdef __clang__
-#define SSIM_SHUFFLE __builtin_shufflevector
-#else
-#define SSIM_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Words{__VA_ARGS__})
-#endif
+// Like SSIM_INLINE, behind a lambda's parameters.
+#define SSIM_LAMBDA __attribute__((always_inline))
 
 namespace ssim::cpu {
 
@@ -26,18 +23,6 @@ SSIM_INLINE Vector load(const float* from) {
 SSIM_INLINE void store(float* to, Vector value) {
   using Unaligned = float __attribute__((vector_size(sizeof(Vector)), aligned(alignof(float))));
   *reinterpret_cast<Unaligned*>(to) = value;
-}
-
-// load(from + offset) for a constant offset, reading up to 3 floats more. Neighbouring offsets share their loads,
-// which pays because a load that is not aligned costs two.
-SSIM_INLINE Vector load_shifted(const float* from, int offset) {
-  const int shift = offset % 4;
-  const Words low = Words(load(from + offset - shift));
-  if (shift == 0) return Vector(low);
-  const Words high = Words(load(from + offset - shift + 4));
-  return Vector(shift == 1   ? SSIM_SHUFFLE(low, high, 1, 2, 3, 8, 5, 6, 7, 12)
-                : shift == 2 ? SSIM_SHUFFLE(low, high, 2, 3, 8, 9, 6, 7, 12, 13)
-                             : SSIM_SHUFFLE(low, high, 3, 8, 9, 10, 7, 12, 13, 14));
 }
 
 // Whether each of eight bytes is not 0. Each lane picks its byte out of a copy of four.

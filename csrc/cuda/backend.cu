@@ -68,6 +68,8 @@ class CudaPlan final : public Plan {
   };
 
   Launch prepare(Pass& pass) const {
+    if (pass.size() > MAX_UNROLLED_WINDOW)
+      throw std::invalid_argument("fused_ssim: window_sizes has a size with no CUDA kernel");
     const bool general = needs_general_kernel(pass);
     const SsimKernel kernel = for_window_size(
         pass.size(), [&](auto size) { return find_kernel<decltype(size)::value>(pass.gradients, general); });

@@ -9,6 +9,7 @@ from skimage import io
 
 from fused_ssim import WeightedMultiWindowSSIM, ssim
 
+from ..emulator import SMALL_GPU
 from .oracle import check_loss
 from .scenes import flat_bright, textured
 
@@ -41,6 +42,25 @@ def test_every_fused_window(backend, size):
         check_loss(x, y, needs=needs, window_sizes=(size,), window="uniform", padding="reflect")
 
 
+@pytest.mark.parametrize("size", [34, 35, 36, 37, 64, 126, 127])
+@pytest.mark.parametrize("padding", ["valid", "same", "reflect"])
+def test_windows_that_only_the_cpu_kernel_takes(cpu_backend, size, padding):
+    """Wide enough for several strips."""
+    x, y = textured((1, 1, size + 6, 1200))
+    mask = torch.ones(size + 6, 1200, dtype=torch.bool)
+    mask[2, 600] = False
+    check_loss(x, y, needs=(False, False), window_sizes=(size,), padding=padding)
+    check_loss(x, y, mask, (True, True), window_sizes=(size, 5), window="uniform", padding=padding, l1_weight=1)
+    check_loss(*flat_bright((1, 1, 140, 150)), gradient_error=1e-3, window_sizes=(size,), padding=padding, **TWENTY)
+
+
+@pytest.mark.emulator
+def test_the_cuda_back_end_refuses_those_windows(emulate):
+    emulate("asan", SMALL_GPU)
+    with pytest.raises(AssertionError, match="a size with no CUDA kernel"):
+        ssim(*textured((1, 1, 40, 40)), 34)
+
+
 @pytest.mark.parametrize("size", [3, 4, 5, 6, 7, 9, 10, 11, 22, 33])
 @pytest.mark.parametrize("window", ["gaussian", "uniform"])
 def test_flat_scene_with_edges(backend, size, window):
@@ -67,11 +87,12 @@ def test_unusual_settings(backend, keywords):
     check_loss(*textured((1, 1, 30, 41), backend), gradient_error=1e-4, **keywords)
 
 
-@pytest.mark.parametrize(("dtype", "sizes"), [(torch.float64, (11, 22)), (torch.float32, (11, 34))])
+@pytest.mark.parametrize(("dtype", "sizes"), [(torch.float64, (11, 22)), (torch.float32, (11, 128))])
 @pytest.mark.parametrize("padding", ["valid", "same", "reflect"])
 def test_reference_serves_float64_and_large_windows(device, dtype, sizes, padding):
-    x, y = (image.to(dtype) for image in flat_bright((2, 1, 50, 60), device))
-    mask = torch.rand(50, 60, device=device) > 0.001
+    x, y = (image.to(dtype) for image in flat_bright((2, 1, 130, 140), device))
+    mask = torch.ones(130, 140, dtype=torch.bool, device=device)
+    mask[1, 2] = mask[129, 135] = False
     error = 1e-9 if dtype == torch.float64 else 1e-6
     keywords = {"window_sizes": sizes, "padding": padding, "l1_weight": 0.5, "reduction": "none", **TWENTY}
     assert check_loss(x, y, mask, (True, True), error, error, **keywords).value.dtype == dtype

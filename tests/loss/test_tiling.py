@@ -34,7 +34,7 @@ def test_widths_around_each_strip(device, size, padding):
     """A second and a third strip start at these widths, for every block width and for the CPU's strips."""
     halo = size - 1
     added = 0 if padding == "valid" else halo
-    edges = [n * block - (n - 1) * k * halo - added for block in range(64, 513, 32) for n in (1, 2) for k in (1, 2)]
+    edges = [n * block - (n - 1) * k * halo - added for block in range(64, 673, 32) for n in (1, 2) for k in (1, 2)]
     for width in around(edges):
         check_tiles(size + 1, width, device, (size,), padding)
 
