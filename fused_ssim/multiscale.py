@@ -18,9 +18,16 @@ _SMALLEST_FACTOR = 1e-7
 
 def _halve(image: Tensor) -> Tensor:
     """The mean of each 2 x 2 block, in float32 or more. An odd last row or column is dropped."""
-    if image.dtype not in (torch.float32, torch.float64):
-        image = image.float()
-    return F.avg_pool2d(image, 2)
+    dtype = torch.float64 if image.dtype == torch.float64 else torch.float32
+    if not image.is_cpu or torch.compiler.is_compiling():
+        return F.avg_pool2d(image.to(dtype), 2)
+    # On a CPU, the eager avg_pool2d and its gradient take longer than SSIM itself.
+    height, width = image.shape[-2:]
+    if height % 2 or width % 2:
+        image = image[..., : height - height % 2, : width - width % 2]
+    upper, lower = image.unflatten(-2, (-1, 2)).unbind(-2)
+    left, right = (upper.to(dtype) + lower.to(dtype)).unflatten(-1, (-1, 2)).unbind(-1)
+    return (left + right).mul_(0.25)
 
 
 def ms_ssim(

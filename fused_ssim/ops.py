@@ -18,7 +18,7 @@ _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether its values simply lie at its address."""
-    return type(tensor) in _PLAIN_TYPES and not tensor.is_meta and not tensor.is_neg()
+    return type(tensor) in _PLAIN_TYPES and torch._C._has_storage(tensor) and not (tensor.is_meta or tensor.is_neg())
 
 
 def _per_image(upstream: Tensor) -> Tensor:
@@ -81,6 +81,9 @@ class FusedSSIM(torch.autograd.Function):
             gradients = _input_gradients(ctx, upstream, stored, _call_operator, _scale)
         return *gradients, None, None
 
+
+# Function.apply first serves torch.func, whose tensors never come this way, and takes 5 microseconds over it.
+_apply: Callable[..., Tensor] = super(torch.autograd.Function, FusedSSIM).apply  # type: ignore[misc]
 
 # Exported programs store this schema, so it may only gain arguments with defaults.
 torch.library.define(
@@ -160,5 +163,5 @@ def evaluate(x: Tensor, y: Tensor, mask: Tensor | None, settings: Settings) -> T
     ):
         return _call_operator(x, y, mask, None, _forward_needs(needs, settings), settings)[0]
     if needs[0] or needs[1]:
-        return FusedSSIM.apply(x, y, mask, settings)  # type: ignore[no-any-return]
+        return _apply(x, y, mask, settings)
     return native.evaluate(x, y, mask, None, needs, settings)[0]
