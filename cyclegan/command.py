@@ -49,6 +49,8 @@ def running_command() -> Iterator[None]:
     # OpenCV reads these when it is imported. It then refuses a huge image by its header, and leaves messages to us.
     os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    # torch then asks for huge pages. On a CPU, faulting in small ones takes up to a third of a translation.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         yield
     except (UserError, OSError) as error:

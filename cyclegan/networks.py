@@ -22,8 +22,8 @@ class InstanceNorm(nn.Module):
 class WideConv(nn.Conv2d):
     """A 7 x 7 convolution with reflection. The sides of its input are multiples of 4.
 
-    With so few channels on one side it would leave tensor cores idle. Folding 4 x 4 pixels into channels
-    makes it a 3 x 3 convolution with the same result.
+    With so few channels on one side it would leave tensor cores and vector lanes idle, so it has two other forms
+    with the same result.
     """
 
     def __init__(self, inputs: int, outputs: int, bias: bool) -> None:
@@ -32,8 +32,18 @@ class WideConv(nn.Conv2d):
 
     def forward(self, x: Tensor) -> Tensor:
         x = F.pad(x, (3, 3, 3, 3), mode="reflect")
-        if not self.folds:
-            return super().forward(x)
+        if self.folds:
+            return self._folded(x)
+        return self._by_columns(x) if x.is_cpu and self.out_channels == 1 else super().forward(x)
+
+    def _by_columns(self, x: Tensor) -> Tensor:
+        """Each column of the kernel makes a channel of its own, and those are shifted and added."""
+        columns = F.conv2d(x, self.weight.transpose(0, 3))
+        total = torch.stack([column[..., i : i - 6 or None] for i, column in enumerate(columns.split(1, 1))]).sum(0)
+        return total if self.bias is None else total + self.bias
+
+    def _folded(self, x: Tensor) -> Tensor:
+        """With 4 x 4 pixels folded into channels, it is a 3 x 3 convolution."""
         x = F.pixel_unshuffle(F.pad(x, (1, 1, 1, 1)), 4).contiguous(memory_format=torch.channels_last)
         shifts = [F.pad(self.weight, (1 + j, 4 - j, 1 + i, 4 - i)) for i in range(4) for j in range(4)]
         weight = F.pixel_unshuffle(torch.stack(shifts, 1).flatten(0, 1), 4)
@@ -43,7 +53,7 @@ class WideConv(nn.Conv2d):
 
 def _stage(convolution: nn.Module) -> nn.Sequential:
     """The convolution needs no bias, which the norm would remove."""
-    return nn.Sequential(convolution, InstanceNorm(), nn.ReLU())
+    return nn.Sequential(convolution, InstanceNorm(), nn.ReLU(inplace=True))
 
 
 class ResidualBlock(nn.Sequential):
@@ -57,7 +67,8 @@ class ResidualBlock(nn.Sequential):
 
 def _initialise(network: nn.Module) -> None:
     for name, parameter in network.named_parameters():
-        nn.init.normal_(parameter, 0, 0.02 if name.endswith("weight") else 0)
+        if not parameter.is_meta:  # there it would only import torch's compiler, for over a second
+            nn.init.normal_(parameter, 0, 0.02 if name.endswith("weight") else 0)
 
 
 class Generator(nn.Module):
@@ -79,13 +90,16 @@ class Generator(nn.Module):
         self.up1 = WideConv(joined * width, outputs, bias=True)
         _initialise(self)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def features(self, x: Tensor) -> Tensor:
+        """The input of the last layer, which has no norm."""
         full = self.down1(x)
         half = self.down2(full)
         x = self.up3(self.blocks(self.down3(half)))
         x = self.up2(torch.cat([x, half], 1) if self.skips else x)
-        x = self.up1(torch.cat([x, full], 1) if self.skips else x)
-        return torch.tanh(x.float())  # in bfloat16, tanh would leave fewer than 256 levels
+        return torch.cat([x, full], 1) if self.skips else x
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.tanh(self.up1(self.features(x)).float())  # in bfloat16, tanh would leave fewer than 256 levels
 
 
 def _patch_judge(kernels: Sequence[int], width: int, normalise: bool) -> nn.Sequential:

@@ -34,7 +34,8 @@ class FrozenNorm(nn.Module):
             means = x.mean((2, 3), keepdim=True)
             centres = means if self.within_crops else means.mean(0, keepdim=True)
             self.statistics = means.mean((0, 2, 3)), (x - centres).square_().mean((0, 2, 3))
-        return F.batch_norm(x, *self.statistics, eps=EPSILON)
+        # The layout in which convolutions need not reorder their input.
+        return F.batch_norm(x, *self.statistics, eps=EPSILON).contiguous(memory_format=torch.channels_last)
 
 
 def _samples(image: Tensor, side: int) -> Tensor:
@@ -59,7 +60,7 @@ def _frozen(generator: Generator, samples: Tensor, within_crops: bool) -> Genera
         for name, child in module.named_children():
             if isinstance(child, InstanceNorm):
                 setattr(module, name, FrozenNorm(within_crops))
-    generator(samples)
+    generator.features(samples)
     return generator
 
 

@@ -23,12 +23,15 @@ def test_the_papers_generator():
     assert sum(isinstance(module, (nn.Conv2d, nn.ConvTranspose2d)) for module in generator.modules()) == 3 + 18 + 3
 
 
-@pytest.mark.parametrize(("inputs", "outputs"), [(1, 3), (5, 1)])
-def test_folding_changes_nothing(inputs, outputs):
-    convolution, x = WideConv(inputs, outputs, bias=True).double(), torch.randn(2, inputs, 12, 20).double()
-    wanted = convolution(x)
-    convolution.folds = True
-    torch.testing.assert_close(convolution(x), wanted)
+@pytest.mark.parametrize("folds", [False, True])
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 3), (5, 1), (1, 1)])
+def test_each_form_of_the_wide_convolution_is_torchs(inputs, outputs, folds):
+    ours, x = WideConv(inputs, outputs, bias=True).double(), torch.randn(2, inputs, 12, 20).double()
+    ours.folds = folds
+    theirs = nn.Conv2d(inputs, outputs, 7, padding=3, padding_mode="reflect").double()
+    theirs.load_state_dict(ours.state_dict())
+    torch.testing.assert_close(ours(x), theirs(x))
+    torch.testing.assert_close(*(torch.autograd.grad(net(x).sin().sum(), net.weight) for net in (ours, theirs)))
 
 
 class Block(nn.Module):

@@ -91,7 +91,7 @@ def test_a_shrunk_storage_is_refused(size):
         {"needs_x": True, "reduction": "map"},
         {"needs_x": True, "reduction": "map", "upstream": IMAGE[..., :5, :5]},
         {"window_sizes": [31]},
-        {"window_sizes": [34], "padding": "same"},
+        {"window_sizes": [128], "padding": "same"},
         {"window_sizes": [2]},
         {"window_sizes": [], "window_weights": [], "sigmas": []},
         {"window_sizes": [11, 5], "window_weights": [1, 1], "sigmas": [1, 1], "reduction": "map"},
