@@ -1,11 +1,14 @@
-"""Which GPUs the build compiles for."""
+"""Which nvcc the build takes, and which GPUs it compiles for."""
 
-import runpy
+import importlib.util
+import shutil
 from pathlib import Path
 
 import pytest
 
-SETUP = runpy.run_path(str(Path(__file__).parents[1] / "setup.py"))
+_spec = importlib.util.spec_from_file_location("setup", Path(__file__).parents[1] / "setup.py")
+setup = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(setup)
 
 
 @pytest.fixture
@@ -29,6 +32,8 @@ def install(tmp_path, monkeypatch):
         ("", None, "86-real;90"),
         ("", "8.6\\n7.5\\n8.6\\n", "75-real;86"),
         ("", "12.0\\n", "90"),
+        ("", "6.1\\n8.6\\n", "86"),
+        ("", "7.0\\n", None),
         ("8.0;8.6+PTX 9.0a", "7.5\\n", "80-real;86;90a-real"),
     ],
 )
@@ -36,15 +41,38 @@ def test_architectures(install, monkeypatch, listed, present, wanted):
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", listed)
     if present:
         install("nvidia-smi", present)
-    assert SETUP["cuda_options"]()["CMAKE_CUDA_ARCHITECTURES"] == wanted
+    assert setup.cuda_options().get("CMAKE_CUDA_ARCHITECTURES") == wanted
 
 
 def test_a_bad_architecture_is_named(install, monkeypatch):
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "Ampere")
     with pytest.raises(SystemExit, match=r"TORCH_CUDA_ARCH_LIST.*Ampere"):
-        SETUP["cuda_options"]()
+        setup.cuda_options()
 
 
 def test_cuda_can_be_left_out(install, monkeypatch):
     monkeypatch.setenv("FUSED_SSIM_CUDA", "0")
-    assert SETUP["cuda_options"]() == {}
+    assert setup.cuda_options() == {}
+
+
+@pytest.mark.parametrize(
+    ("driver", "toolkit", "takes_wheels"),
+    [(13, None, True), (14, "11.5", True), (13, "12.4", False), (12, None, False), (0, None, False)],
+)
+def test_nvcc_comes_from_wheels_only_where_it_is_needed_and_can_run(
+    install, monkeypatch, tmp_path, driver, toolkit, takes_wheels
+):
+    site = tmp_path / "site"
+    (site / "nvidia_cuda_nvcc-13.0.0.dist-info").mkdir(parents=True)
+    (site / "nvidia/cu13/bin").mkdir(parents=True)
+    from_wheel = shutil.copy(tmp_path / "nvcc", site / "nvidia/cu13/bin")
+    monkeypatch.syspath_prepend(site)
+    install("nvcc", f"Cuda compilation tools, release {toolkit}, V{toolkit}.1")
+    from_toolkit = toolkit and str(tmp_path / "nvcc")
+    monkeypatch.setattr(setup, "toolkit_nvcc", lambda: from_toolkit)
+    monkeypatch.setattr(setup, "driver_cuda_major", lambda: driver)
+
+    assert setup.build_requirements() == [setup.NVCC_WHEELS] * takes_wheels
+    assert setup.find_nvcc() == (from_wheel if takes_wheels else from_toolkit)
+    monkeypatch.setenv("FUSED_SSIM_CUDA", "0")
+    assert setup.build_requirements() == []
