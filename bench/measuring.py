@@ -19,6 +19,7 @@ class Result(NamedTuple):
     table: str
     name: str
     seconds: float
+    pixels: int | None
     peak: float | None
     peak_unit: str  # "images", of float32, or "GiB"
 
@@ -65,5 +66,5 @@ def format_tables(results):
         lines += ["", title]
         for row in rows:
             peak = "" if row.peak is None else f"{row.peak:8.1f} {row.peak_unit}"
-            lines.append(f"  {row.name:26}{row.seconds * 1e3:12.3f} ms{row.seconds / rows[0].seconds:9.2f}x{peak}")
+            lines.append(f"  {row.name:52}{row.seconds * 1e3:12.3f} ms{row.seconds / rows[0].seconds:9.2f}x{peak}")
     return "\n".join(lines)

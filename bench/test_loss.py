@@ -8,41 +8,12 @@ import torch
 from fused_ssim import WeightedMultiWindowSSIM, ms_ssim, ssim, ssim_map
 
 from .measuring import DEVICES
-from .peers import TASKS
+from .peers import TASKS, tolerance
+from .steps import STEP, VALUE, images, in_float64, timed_call, title
 
 SHAPES = {"cpu": [(1, 1, 256, 256), (1, 3, 1080, 1920)], "cuda": [(1, 1, 256, 256), (8, 3, 1080, 1920)]}
 INPUTS = [(device, shape) for device in DEVICES for shape in SHAPES[device]]
-STEP, VALUE = "loss step", "value"
 each_input = pytest.mark.parametrize(("device", "shape"), INPUTS, ids=lambda item: str(item).replace(" ", ""))
-
-
-@functools.lru_cache(maxsize=1)
-def images(device, shape):
-    generator = torch.Generator().manual_seed(0)
-    x = torch.rand(shape, generator=generator)
-    return x.to(device), (x + 0.1 * torch.randn(shape, generator=generator)).clamp(0, 1).to(device)
-
-
-def timed_call(function, x, y, mode):
-    """A loss step is a forward and a backward pass, as a training loop makes them."""
-    if mode == VALUE:
-        return lambda: function(x, y)
-    x = x.detach().requires_grad_()
-
-    def step():
-        function(x, y).backward()
-        x.grad = y.grad = None
-
-    return step
-
-
-def title(device, shape, *parts):
-    return ", ".join([device, "x".join(map(str, shape)), *parts])
-
-
-def in_float64(function, x, y):
-    """One image at a time, to save memory."""
-    return sum(function(a.double(), b.double()).item() for a, b in zip(x.split(1), y.split(1), strict=True)) / len(x)
 
 
 @functools.cache
@@ -61,10 +32,8 @@ def test_against_peers(measure, device, shape, task, mode, name):
         pytest.skip("scikit-image has only values on the CPU")
     function, (x, y) = TASKS[task][name](), images(device, shape)
     exact = exact_value(device, shape, task, "reflect" if name == "torchmetrics" else "valid")
-    # Peers may use TF32, and halve an odd side in their own way.
-    tolerance = 1e-6 if name == "fused_ssim" else 1e-3
-    assert abs(function(x.detach().requires_grad_(mode == STEP), y).item() - exact) <= tolerance
-    measure(title(device, shape, task, mode), name, timed_call(function, x, y, mode), device, x.nbytes)
+    assert abs(function(x.detach().requires_grad_(mode == STEP), y).item() - exact) <= tolerance(name)
+    measure(title(device, shape, task, mode), name, timed_call(function, x, y, mode), device, x.numel(), peak=True)
 
 
 def both(convert):
@@ -96,12 +65,11 @@ def test_feature(measure, device, shape, mode, name):
     if (name, mode) == ("both gradients", VALUE):
         pytest.skip("a value has no gradients")
     (convert, keywords), (x, y) = FEATURES[name], images(device, shape)
-    image_bytes = x.nbytes
     mask = y[0, 0] != y[0, 0, 100, 100] if name == "mask" else None
     x, y = convert(x, y) if convert else (x, y)
     criterion = functools.partial(WeightedMultiWindowSSIM(11, **keywords), mask=mask)
     assert abs(criterion(x[:1], y[:1]).item() - criterion(x[:1].double(), y[:1]).item()) <= 1e-6
-    measure(title(device, shape, "features", mode), name, timed_call(criterion, x, y, mode), device, image_bytes)
+    measure(title(device, shape, "features", mode), name, timed_call(criterion, x, y, mode), device, x.numel())
 
 
 FUNCTIONS = {"ssim": ssim, "ssim_map": lambda x, y: ssim_map(x, y).mean(), "ms_ssim": ms_ssim}
@@ -113,4 +81,27 @@ FUNCTIONS = {"ssim": ssim, "ssim_map": lambda x, y: ssim_map(x, y).mean(), "ms_s
 def test_function(measure, device, shape, mode, name):
     function, (x, y) = FUNCTIONS[name], images(device, shape)
     assert abs(function(x[:1], y[:1]).item() - in_float64(function, x[:1], y[:1])) <= 1e-6
-    measure(title(device, shape, "functions", mode), name, timed_call(function, x, y, mode), device, x.nbytes)
+    measure(title(device, shape, "functions", mode), name, timed_call(function, x, y, mode), device, x.numel())
+
+
+class EmptyFunction(torch.autograd.Function):
+    """What autograd alone costs a loss that is written in Python."""
+
+    @staticmethod
+    def forward(ctx, x, y):
+        ctx.save_for_backward(x, y)
+        return x.new_empty(())
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return torch.empty_like(ctx.saved_tensors[0]), None
+
+
+@pytest.mark.parametrize("name", ["an empty Function", "fused_ssim"])
+@pytest.mark.parametrize("device", DEVICES)
+def test_overhead(measure, device, name):
+    """On images so small that the host's work is most of the time."""
+    shape = (1, 1, 22, 22) if device == "cpu" else (1, 1, 256, 256)
+    function, (x, y) = WeightedMultiWindowSSIM() if name == "fused_ssim" else EmptyFunction.apply, images(device, shape)
+    assert function(x, y).shape == ()
+    measure(title(device, shape, "overhead", STEP), name, timed_call(function, x, y, STEP), device, x.numel())
