@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from cyclegan import demo
+from cyclegan.devices import choose_device
 from cyclegan.images import write_image
 from cyclegan.runs import run_training
 from cyclegan.step import WARM_UP_STEPS, Stepper
-from cyclegan.team import Team, choose_device
+from cyclegan.team import Team
 from cyclegan.trainers import CYCLE, PAIRED
 from cyclegan.training import batches
 from cyclegan.translation import Translator

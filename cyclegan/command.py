@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from .errors import UserError
-
-MAX_PIXELS = 2**27
+from .limits import MAX_PIXELS
 
 
 def flag(name: str) -> str:

@@ -1,6 +1,5 @@
 """A small synthetic data set: procedural aerial scenes, as clean renders and through a simulated thermal sensor."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +7,6 @@ import cv2
 import numpy as np
 
 from .images import Image, write_image
-from .team import Team
 
 SIDE = 128
 COUNTS = {"train": 120, "test": 24}
@@ -97,12 +95,3 @@ def write_set(root: Path, paired: bool, counts: dict[str, int] = COUNTS) -> None
                 images = {"A": render_clean(scene), "B": render_thermal(draw_scene(rng), rng)}
             for folder, image in images.items():
                 write_image(root / f"{split}{folder}" / name, image)
-
-
-def render(root: Path, trainer: str, team: Team) -> Path:
-    """Once on each machine. The set is always the same."""
-    writers = team.gather(os.uname().nodename)
-    if writers.index(writers[team.rank]) == team.rank:
-        write_set(root, paired=trainer == "paired")
-    team.any(False)  # the others wait for it
-    return root

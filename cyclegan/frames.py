@@ -9,42 +9,14 @@ from torch import Tensor
 
 from .config import Config
 from .domains import Domain, Extent
-from .errors import UserError
-from .images import Image, find_images, resized, scaled_shape
+from .folders import find_images
+from .images import Image, resized, scaled_shape
 from .reading import Reader
-
-
-def find_subfolder(root: Path, name: str) -> Path | None:
-    """Also under such spellings as train_A."""
-    if not root.is_dir():
-        raise UserError(f"the data folder {root} does not exist")
-    found = [
-        path
-        for path in root.iterdir()
-        if path.is_dir() and "".join(filter(str.isalnum, path.name.lower())) == name.lower()
-    ]
-    if len(found) > 1:
-        raise UserError(f"{found[0]} and {found[1]} could both be {name}: rename one")
-    return found[0] if found else None
-
-
-def require_subfolder(root: Path, name: str) -> Path:
-    if folder := find_subfolder(root, name):
-        return folder
-    present = ", ".join(sorted(path.name for path in root.iterdir() if path.is_dir())) or "none"
-    raise UserError(f"{root} has no folder {name} (its folders: {present})")
 
 
 def to_tensor(image: Image) -> Tensor:
     """(C, H, W), in the file's dtype."""
     return torch.from_numpy(np.atleast_3d(image)).permute(2, 0, 1)
-
-
-def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """Without waiting for the GPU."""
-    if tensor.is_cpu and device.type == "cuda":
-        tensor = tensor.contiguous().pin_memory()
-    return tensor.to(device, non_blocking=True)
 
 
 def to_network_values(frame: Tensor, domain: Domain) -> Tensor:

@@ -1,8 +1,6 @@
-"""Finds, reads and writes image files, at their full depth."""
+"""Reads and writes image files, at their full depth."""
 
-import os
 import struct
-from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,13 +8,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from .command import MAX_PIXELS
 from .errors import UserError
-from .storage import write_atomically
+from .limits import MAX_PIXELS
+from .writing import write_atomically
 
 Image = NDArray[Any]  # (H, W), or (H, W, 3) in RGB order
-
-SUFFIXES = {".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".pfm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 
 # An infrared image is in false colour if more than this share of it has channels that differ by more than this.
 # A logo or a cursor stays under it.
@@ -29,29 +25,6 @@ class Page(NamedTuple):
 
     def __str__(self) -> str:
         return str(self.path) if self.number is None else f"{self.path}, page {self.number + 1}"
-
-
-def find_images(place: Path) -> list[Path]:
-    """The file itself, or the images in and below a folder, in a fixed order and without hidden clutter."""
-    if place.is_file():
-        return [place]
-    if not place.is_dir():
-        raise UserError(f"{place} does not exist")
-    found = []
-    for folder, subfolders, names in os.walk(place, followlinks=True):
-        subfolders[:] = [name for name in subfolders if name[0] != "." and name not in ("__MACOSX", "@eaDir")]
-        found += [Path(folder, name) for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES]
-    if not found:
-        raise UserError(f"{place} has no images: none of its files ends in {', '.join(sorted(SUFFIXES))}")
-    return sorted(found)
-
-
-def unique_names(paths: list[Path], root: Path) -> dict[Path, str]:
-    """Each path below `root`, without its suffix unless another would then have the same name."""
-    names = {path: (path.relative_to(root) if path != root else Path(path.name)) for path in paths}
-    stems = {path: name.with_suffix("").as_posix() for path, name in names.items()}
-    taken = Counter(text.casefold() for text in [*stems.values(), *(name.as_posix() for name in names.values())])
-    return {path: stem if taken[stem.casefold()] == 1 else names[path].as_posix() for path, stem in stems.items()}
 
 
 def page_name(name: str, page: Page) -> str:

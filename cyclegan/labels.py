@@ -1,4 +1,4 @@
-"""Label maps, and the matching of files that belong together."""
+"""Label maps: from their files' values to one-hot channels."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,34 +11,11 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from .errors import UserError, raise_together
-from .images import find_images
+from .errors import UserError
 
 Labels = NDArray[Any]  # (H, W) integers
 MAX_CLASSES = 255
 _COLOUR = 1 << 24  # set in the value of an RGB label, so that no colour equals an index
-
-
-def match_by_name(paths: list[Path], root: Path, others: Path, both_ways: bool = False) -> dict[Path, Path]:
-    """For each path below `root`, the image below `others` with the same name apart from its suffix."""
-    if others.is_file() and len(paths) == 1:
-        return {paths[0]: others}
-    problems = []
-
-    def by_name(files: list[Path], top: Path) -> dict[Path, Path]:
-        named: dict[Path, Path] = {}
-        for path in files:
-            name = (Path(path.name) if path == top else path.relative_to(top)).with_suffix("")
-            if named.setdefault(name, path) != path:
-                problems.append(f"{named[name]} and {path} have the same name, so their partner is unclear: remove one")
-        return named
-
-    own, partners = by_name(paths, root), by_name(find_images(others), others)
-    problems += [f"{path} has no partner in {others}" for name, path in own.items() if name not in partners]
-    if both_ways:
-        problems += [f"{path} has no partner in {root}" for name, path in partners.items() if name not in own]
-    raise_together(problems)
-    return {path: partners[name] for name, path in own.items()}
 
 
 def read_labels(path: Path) -> Labels:

@@ -7,26 +7,12 @@ import torch
 from torch import Tensor
 
 from .config import PairedConfig
+from .devices import to_device
 from .errors import UserError
-from .frames import (
-    Cache,
-    Frames,
-    crop_window,
-    find_subfolder,
-    require_subfolder,
-    shuffled,
-    to_device,
-    to_network_values,
-)
-from .images import find_images, scaled_shape
-from .labels import (
-    channel_of,
-    find_classes,
-    labels_tensor,
-    match_by_name,
-    read_labels,
-    to_channels,
-)
+from .folders import find_images, find_subfolder, match_by_name, require_subfolder
+from .frames import Cache, Frames, crop_window, shuffled, to_network_values
+from .images import scaled_shape
+from .labels import channel_of, find_classes, labels_tensor, read_labels, to_channels
 from .models import Units
 from .reading import Reader, read_each
 from .task import Batch, Data, TestSet, settle_domain

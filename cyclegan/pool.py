@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .frames import to_device
+from .devices import to_device
 
 
 class ImagePool(nn.Module):

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from .config import Config
 from .errors import UserError
 from .images import write_image
-from .storage import write_atomically, write_json
+from .writing import write_atomically, write_json
 
 METRICS_FILE = "metrics.jsonl"
 SHOWN = "gan", "cycle", "reconstruction", "discriminator", "critic", "correlation"

@@ -11,9 +11,10 @@ from pathlib import Path
 from . import demo
 from .checkpoints import CHECKPOINT_FILE, Checkpoint, load_checkpoint
 from .config import Config, Flags
+from .devices import choose_device
 from .errors import UserError
 from .task import Data, Task
-from .team import choose_device, joined_team
+from .team import Team, joined_team
 from .training import train
 from .translation import Translator
 
@@ -49,6 +50,15 @@ def _resumed_config(task: Task, checkpoint: Checkpoint, flags: Flags, run: Path)
             f"to train on, add --steps with more than {checkpoint.step}"
         )
     return config
+
+
+def _demo_data(root: Path, config: Config, team: Team) -> Path:
+    """Rendered once on each machine. The set is always the same."""
+    machines = team.gather(os.uname().nodename)
+    if machines.index(machines[team.rank]) == team.rank:
+        demo.write_set(root, paired=config.KIND == "paired")
+    team.any(False)  # the others wait for it
+    return root
 
 
 def _command(script: str, *arguments: object) -> str:
@@ -88,7 +98,7 @@ def run_training(task: Task, flags: Flags, out: Path | None = None, resume: bool
             cleanup.enter_context(_claimed(run, resume))
         team.any(False)  # no process goes on before the folder is claimed
 
-        root = Path(config.data) if config.data else demo.render(run / DEMO_DATA, task.config.KIND, team)
+        root = Path(config.data) if config.data else _demo_data(run / DEMO_DATA, config, team)
         data = task.data(root, config, device, checkpoint.units if checkpoint else None)
         if team.writes:
             kind = "" if config.data else "a synthetic demo set of "

@@ -1,7 +1,6 @@
-"""Files that are whole or absent, and the versioned format of checkpoints and models."""
+"""The versioned format of checkpoints and models."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,27 +11,9 @@ from safetensors.torch import save
 from torch import Tensor
 
 from .errors import UserError
+from .writing import write_atomically
 
 FORMAT = 1
-
-
-def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
-    """A kill or a full disk leaves the old file as it was. If `durable`, so does a power cut."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with open(partial, "wb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise UserError(f"{path} could not be written ({error.strerror}); any earlier version is unharmed") from error
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_atomically(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
 
 
 def save_tensors(path: Path, kind: str, tensors: dict[str, Tensor], description: dict[str, Any]) -> None:

@@ -24,11 +24,12 @@ from .evaluation.pairs import similarity
 from .evaluation.sweep_report import Row, Run, write_sweep_report
 from .reading import Reader
 from .runs import TRANSLATED
-from .storage import load_description, write_json
+from .storage import load_description
 from .task import TestSet
 from .training import stop_requests
 from .translation import Translator
 from .unpaired_data import UnpairedData
+from .writing import write_json
 
 SETTINGS_FILE, CYCLE_FILE = "sweep.json", "cycle.json"
 

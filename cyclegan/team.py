@@ -10,25 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .errors import UserError
-
 Value = TypeVar("Value")
-
-
-def choose_device(name: str | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except RuntimeError as error:
-        raise UserError(f"--device must be cpu, cuda or cuda:N, but is {name!r}") from error
-    if device.type != "cuda":
-        return device
-    index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
-    if index >= torch.cuda.device_count():
-        raise UserError(
-            f"GPU {index} is wanted, but there are {torch.cuda.device_count()}: check --device and the processes"
-        )
-    torch.cuda.set_device(index)
-    return torch.device("cuda", index)
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .limits import DEFAULT_TILE
 from .networks import EPSILON, Generator, InstanceNorm
 
-DEFAULT_TILE = 1536  # a 1080p frame has fewer pixels than this, squared
 SMALLEST_SIDE = 8  # the residual blocks need 2 x 2 values
 SAMPLED_PIXELS = 2**20
 

@@ -8,6 +8,7 @@ if not __package__:  # run as a script: import the checkout that it lies in
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from cyclegan.command import running_command
+from cyclegan.limits import DEFAULT_TILE
 
 
 def main() -> None:
@@ -19,13 +20,14 @@ def main() -> None:
     parser.add_argument("--labels", type=Path, help="the label map or maps, for a paired model trained with them")
     parser.add_argument("--overwrite", action="store_true", help="replace files in --out")
     parser.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU if there is one")
-    parser.add_argument("--tile", type=int, metavar="N", help="images of more than N x N pixels go in tiles [1536]")
+    parser.add_argument(
+        "--tile", type=int, default=DEFAULT_TILE, metavar="N", help="larger images go in tiles of N x N [%(default)s]"
+    )
     arguments = parser.parse_args()
     with running_command():
-        from cyclegan.tiling import DEFAULT_TILE
         from cyclegan.translation import Translator
 
-        translator = Translator(arguments.run, arguments.direction, arguments.device, arguments.tile or DEFAULT_TILE)
+        translator = Translator(arguments.run, arguments.direction, arguments.device, arguments.tile)
         out = arguments.out or Path(f"{arguments.input.resolve().stem}-{arguments.direction}")
         count = translator.translate_files(arguments.input, out, arguments.labels, arguments.overwrite)
         print(f"Translated {count} image{'s' * (count != 1)} into {out}.")

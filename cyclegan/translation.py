@@ -2,26 +2,17 @@
 
 from pathlib import Path
 
+from .devices import choose_device
 from .domains import Extent, extent_of
 from .errors import UserError
+from .folders import find_images, match_by_name, unique_names
 from .frames import to_network_values, to_tensor
-from .images import (
-    Image,
-    Page,
-    checked_array,
-    find_images,
-    page_name,
-    resized,
-    scaled_shape,
-    suffix_for,
-    unique_names,
-    write_image,
-)
-from .labels import Labels, labels_tensor, match_by_name, read_labels, to_channels
+from .images import Image, Page, checked_array, page_name, resized, scaled_shape, suffix_for, write_image
+from .labels import Labels, labels_tensor, read_labels, to_channels
+from .limits import DEFAULT_TILE
 from .models import load_model
 from .reading import Reader, read_each
-from .team import choose_device
-from .tiling import DEFAULT_TILE, apply_generator
+from .tiling import apply_generator
 
 
 class Translator:

@@ -7,17 +7,10 @@ import torch
 from torch import Tensor
 
 from .config import CycleConfig
+from .devices import to_device
 from .domains import Domain
-from .frames import (
-    Cache,
-    Frames,
-    crop_window,
-    find_subfolder,
-    require_subfolder,
-    shuffled,
-    to_device,
-    to_network_values,
-)
+from .folders import find_subfolder, require_subfolder
+from .frames import Cache, Frames, crop_window, shuffled, to_network_values
 from .models import Units
 from .reading import Reader
 from .task import Batch, Data, TestSet, settle_domain

@@ -27,7 +27,8 @@ def _halve(image: Tensor) -> Tensor:
         image = image[..., : height - height % 2, : width - width % 2]
     upper, lower = image.unflatten(-2, (-1, 2)).unbind(-2)
     left, right = (upper.to(dtype) + lower.to(dtype)).unflatten(-1, (-1, 2)).unbind(-1)
-    return (left + right).mul_(0.25)
+    total: Tensor = left + right
+    return total.mul_(0.25)
 
 
 def ms_ssim(

@@ -83,7 +83,7 @@ class FusedSSIM(torch.autograd.Function):
 
 
 # Function.apply first serves torch.func, whose tensors never come this way, and takes 5 microseconds over it.
-_apply: Callable[..., Tensor] = super(torch.autograd.Function, FusedSSIM).apply  # type: ignore[misc]
+_apply: Callable[..., Tensor] = super(torch.autograd.Function, FusedSSIM).apply
 
 # Exported programs store this schema, so it may only gain arguments with defaults.
 torch.library.define(

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from ..errors import UserError
-from ..storage import write_atomically
+from ..writing import write_atomically
 
 METRIC_TITLES = {
     "slope": "Slope of the spectrum",

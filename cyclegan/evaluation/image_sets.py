@@ -9,7 +9,8 @@ from tqdm import tqdm
 
 from ..domains import Domain, Extent, extent_of, find_domain
 from ..errors import UserError
-from ..images import Image, Page, checked_array, find_images, page_name, resized, scaled_shape, to_grey, unique_names
+from ..folders import find_images, unique_names
+from ..images import Image, Page, checked_array, page_name, resized, scaled_shape, to_grey
 from ..reading import Reader, run_ahead
 
 Images = str | Path | Sequence[Image] | Image  # a folder, or arrays

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..config import CycleConfig
-from ..storage import write_json
+from ..writing import write_json
 from .claims import CLAIMS, Scores, judge
 from .comparison import REAL, SOURCE, Evaluation, MeasuredSet
 from .documents import write_csv, write_page

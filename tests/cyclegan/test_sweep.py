@@ -1,5 +1,10 @@
 import csv
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
 
 import pytest
 from scipy import stats
@@ -7,7 +12,7 @@ from scipy import stats
 from cyclegan.checkpoints import load_checkpoint
 from cyclegan.evaluation.claims import CLAIMS, Claim, judge
 
-from .helpers import script, snapshot
+from .helpers import ROOT, script, snapshot
 
 
 @pytest.mark.parametrize("differences", [(1, 1.2, 0.9), (-1, -1.2, -0.9), (1, 0.1, 2), (0.5, 0.6, 1.1, 0.2)])
@@ -48,3 +53,21 @@ def test_a_sweep_outlives_a_failed_run_and_resumes(unpaired, tmp_path):
     assert len(json.loads((tmp_path / "metrics.json").read_text())["claims"]) == len(CLAIMS)
     assert all(f"Figure {number}" in (tmp_path / "report.html").read_text() for number in (5, 6, 7, 8))
     assert "--steps 3" in script("sweep.py", *arguments, "--steps", 4, check=False).stderr
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, signal.SIGTERM)],
+    ids=["Ctrl-C", "SIGTERM"],
+)
+def test_a_stopped_sweep_saves_its_run_and_starts_no_other(unpaired, tmp_path, stop):
+    command = [sys.executable, ROOT / "cyclegan/sweep.py", "--data", unpaired, "--out", tmp_path, "--devices", "cpu"]
+    command += ["--presets", "l1", "--size", "24", "--width", "2", "--blocks", "1", "--log-every", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
+        while process.poll() is None and not (tmp_path / "l1-seed0/metrics.jsonl").exists():
+            time.sleep(0.05)
+        stop(process.pid)
+        assert "Stopped and saved" in process.communicate(timeout=120)[0]
+    assert process.returncode == 130
+    assert load_checkpoint(tmp_path / "l1-seed0").step > 0
+    assert not (tmp_path / "l1-seed1").exists()

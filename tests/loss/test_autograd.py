@@ -93,6 +93,13 @@ def test_torch_func(pair):
     assert_near(torch.vmap(torch.func.grad(criterion))(x, y), len(x) * wanted)
 
 
+def test_a_tensor_that_has_left_a_transform(pair):
+    x, y = pair[0].requires_grad_(), pair[1]
+    left = []
+    torch.func.grad(lambda a: left.append(a * a) or a.sum())(x)
+    assert_near(*torch.autograd.grad(criterion(left[0], y), x), *torch.autograd.grad(exact(x * x, y), x))
+
+
 def test_forward_mode(pair):
     x, y = pair
     with forward_ad.dual_level():
