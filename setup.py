@@ -123,8 +123,10 @@ class BuildWithCMake(build_ext):
         jobs = ["--parallel", os.environ["MAX_JOBS"]] if os.environ.get("MAX_JOBS") else []
         # A fresh folder, since an old one would remember a build without CUDA.
         with tempfile.TemporaryDirectory() as folder:
-            subprocess.run([cmake_program, "-G", "Ninja", "-S", ".", "-B", folder, *definitions], check=True)
-            subprocess.run([cmake_program, "--build", folder, *jobs], check=True)
+            for arguments in ["-G", "Ninja", "-S", ".", "-B", folder, *definitions], ["--build", folder, *jobs]:
+                if subprocess.run([cmake_program, *arguments]).returncode:
+                    way_out = " FUSED_SSIM_CUDA=0 builds without nvcc." if "CMAKE_CUDA_COMPILER" in options else ""
+                    sys.exit(f"fused_ssim: the build failed, for the reason that CMake gives above.{way_out}")
 
 
 if __name__ == "__main__":

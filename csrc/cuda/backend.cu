@@ -30,7 +30,9 @@ int attribute(cudaDeviceAttr which, int device) {
 template <class Argument>
 void launch(void (*kernel)(Argument), int64_t blocks, int threads, int shared, void* stream, Argument argument) {
   void* arguments[] = {&argument};
-  check(cudaLaunchKernel(kernel, dim3(unsigned(blocks)), dim3(threads), arguments, shared, cudaStream_t(stream)));
+  // CUDA 12.0 cannot deduce the kernel's type.
+  check(cudaLaunchKernel<void(Argument)>(kernel, dim3(unsigned(blocks)), dim3(threads), arguments, shared,
+                                         cudaStream_t(stream)));
 }
 
 class CudaPlan final : public Plan {

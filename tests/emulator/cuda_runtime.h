@@ -158,7 +158,7 @@ inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t count, cudaStream_
   return cudaSuccess;
 }
 
-template <class Argument>
+template <class Kernel, class Argument>
 cudaError_t cudaLaunchKernel(void (*kernel)(Argument), dim3 grid, dim3 threads, void** arguments, size_t shared,
                              cudaStream_t) {
   using namespace emulator;
