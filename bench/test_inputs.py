@@ -76,4 +76,4 @@ def _threads(label):
 def test_input(measure, device, label, mode, name):
     function, (x, y) = MAKERS[name](INPUTS[label].sizes), prepare(device, label)
     assert abs(function(x, y).item() - exact_value(device, label)) <= peers.tolerance(name)
-    measure(f"{device}, {label}, {mode}", name, timed_call(function, x, y, mode), device, x.numel())
+    measure(f"{device}, input {label}, {mode}", name, timed_call(function, x, y, mode), device, x.numel())

@@ -31,7 +31,7 @@ def _has_kernel(x: Tensor, y: Tensor, settings: Settings) -> bool:
         and y.dtype != torch.float64
         and max(settings.window_sizes) <= (native.MAX_CPU_WINDOW if x.is_cpu else native.MAX_CUDA_WINDOW)
         # The kernels give first derivatives in reverse mode, and no more.
-        and not torch._C._are_functorch_transforms_active()
+        and not ops.in_torch_func_transform()
         and forward_ad._current_level < 0
     )
 

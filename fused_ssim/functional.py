@@ -71,11 +71,12 @@ def ssim_map(
     """
     check_images(x, y, ("x", "y"))
     settings = resolve(
-        x.dtype, y.dtype, window_sizes, None, w_m, w_s, w_c, window, sigmas, data_range, padding, "mean", k1, k2
-    )
+        x.dtype, y.dtype, window_sizes, None, w_m, w_s, w_c,
+        window, sigmas, data_range, padding, "mean", k1, k2, 0.0, False, "map",
+    )  # fmt: skip
     if len(settings.window_sizes) != 1:
         raise ValueError(f"a map is of one window, but window_sizes is {window_sizes!r}")
-    return dispatch.evaluate(x, y, mask, settings._replace(reduction="map"), "x")
+    return dispatch.evaluate(x, y, mask, settings, "x")
 
 
 def fused_ssim(img1: Tensor, img2: Tensor, padding: Literal["same", "valid"] = "same", train: bool = True) -> Tensor:

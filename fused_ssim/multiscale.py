@@ -8,7 +8,7 @@ from torch import Tensor
 
 from . import dispatch
 from .inputs import check_images, check_size
-from .settings import DataRange, Padding, Reduction, WindowKind, checked_each, checked_positive, resolve
+from .settings import DataRange, Padding, Reduction, Settings, WindowKind, checked_each, checked_positive, resolve
 
 SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)
 
@@ -56,14 +56,18 @@ def ms_ssim(
     """
     check_images(x, y, ("x", "y"))
     exponents = checked_each("scale_weights", scale_weights, checked_positive)
-    settings = resolve(
-        x.dtype, y.dtype, window_sizes, None, 1.0, 1.0, 1.0, window, sigmas, data_range, padding, reduction, k1, k2
-    )._replace(reduction="plane")
+
+    def for_each_plane(w_m: float, k1: float) -> Settings:
+        return resolve(
+            x.dtype, y.dtype, window_sizes, None, w_m, 1.0, 1.0,
+            window, sigmas, data_range, padding, reduction, k1, k2, 0.0, False, "plane",
+        )  # fmt: skip
+
+    settings, without_luminance = for_each_plane(1.0, k1), for_each_plane(0.0, 1.0)
     check_size(x, "x", settings, halvings=len(exponents) - 1)
     if x.ndim == 2:
         x, y = x[None], y[None]
 
-    without_luminance = settings._replace(w_m=0.0, k1=1.0)
     factors = []
     for _ in exponents[1:]:
         factors.append(dispatch.evaluate(x, y, None, without_luminance, "x"))

@@ -16,6 +16,14 @@ from .settings import Settings
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
+def in_torch_func_transform() -> bool:
+    return torch._C._are_functorch_transforms_active()
+
+
+# Old versions of torch.compile cannot trace it. This is assume_constant_result, less the import of the compiler.
+in_torch_func_transform._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def is_plain(tensor: Tensor) -> bool:
     """Whether its values simply lie at its address."""
     return type(tensor) in _PLAIN_TYPES and torch._C._has_storage(tensor) and not (tensor.is_meta or tensor.is_neg())

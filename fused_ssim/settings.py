@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
@@ -41,18 +42,23 @@ def _is_number(value: object) -> bool:
     return isinstance(value, (int, float, Real)) and not isinstance(value, bool)
 
 
+def _as_float(number: Any) -> float:
+    """operator.index keeps torch.compile from taking an integer for a dynamic size."""
+    return float(operator.index(number) if isinstance(number, int) else number)
+
+
 def checked_factor(name: str, value: Any) -> float:
     if not _is_number(value):
         raise TypeError(f"{name} must be a Python number, but is {value!r}")
     if not 0 <= value <= LARGEST_FACTOR:
         raise ValueError(f"{name} must be between 0 and {LARGEST_FACTOR:g}, but is {value!r}")
-    return float(value)
+    return _as_float(value)
 
 
 def checked_positive(name: str, value: Any) -> float:
     if checked_factor(name, value) < 1 / LARGEST_FACTOR:
         raise ValueError(f"{name} must be positive, but is {value!r}")
-    return float(value)
+    return _as_float(value)
 
 
 def _checked_size(name: str, value: Any) -> int:
@@ -60,7 +66,7 @@ def _checked_size(name: str, value: Any) -> int:
         raise TypeError(f"{name} must be an integer, but is {value!r}")
     if int(value) < 3:
         raise ValueError(f"{name} must be at least 3, but is {value!r}")
-    return int(value)
+    return operator.index(value)
 
 
 def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
@@ -88,7 +94,7 @@ def _resolve_range(data_range: Any, dtype: torch.dtype) -> tuple[float, float]:
     ends = data_range if isinstance(data_range, Sequence) else (0, data_range)
     if len(ends) != 2 or not (_is_number(ends[0]) and _is_number(ends[1])):
         raise TypeError(f"data_range must be None, a Python number or (low, high), but is {data_range!r}")
-    low, high = float(ends[0]), float(ends[1])
+    low, high = _as_float(ends[0]), _as_float(ends[1])
     if not (-math.inf < low < high < math.inf and 1 / LARGEST_RANGE <= high - low <= LARGEST_RANGE):
         raise ValueError(f"data_range must have a positive width, from 1e-30 to 1e30, but is {data_range!r}")
     return low, high
@@ -111,7 +117,9 @@ def _resolve(
     k2: Any,
     l1_weight: Any = 0.0,
     as_loss: bool = False,
+    unreduced: str | None = None,
 ) -> Settings:
+    """`unreduced` is "plane" or "map", for callers that do the rest of the reduction themselves."""
     _check_choice("window", window, ("gaussian", "uniform"))
     _check_choice("padding", padding, ("valid", "same", "reflect"))
     _check_choice("reduction", reduction, ("mean", "none"))
@@ -141,7 +149,7 @@ def _resolve(
         k2=checked_factor("k2", k2),
         l1_weight=checked_factor("l1_weight", l1_weight),
         padding=padding,
-        reduction="batch" if reduction == "mean" else "image",
+        reduction=unreduced or ("batch" if reduction == "mean" else "image"),
         as_loss=as_loss,
     )
 

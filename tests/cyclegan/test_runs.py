@@ -138,10 +138,11 @@ def test_weights_that_are_not_finite_are_never_saved(unpaired, tmp_path):
 
 
 WATCHED_PROCESS = """
-import os, runpy, torch
-from cyclegan import runs, storage, training, unpaired_data
+import runpy, torch
+from pathlib import Path
+from cyclegan import training, unpaired_data
 seen = {"images": [], "writes": 0}
-real_load, real_save, real_replace = unpaired_data.UnpairedData.load, training.save_checkpoint, os.replace
+real_load, real_save, real_replace = unpaired_data.UnpairedData.load, training.save_checkpoint, Path.replace
 
 def load(self, position, preview=False):
     frames = real_load(self, position, preview)
@@ -156,7 +157,7 @@ def save(run, step, config, units, stepper):
     real_save(run, step, config, units, stepper)
     torch.save({**seen, "state": stepper.shared_state()}, f"seen{stepper.team.rank}.pt")
 
-unpaired_data.UnpairedData.load, training.save_checkpoint, os.replace = load, save, replace
+unpaired_data.UnpairedData.load, training.save_checkpoint, Path.replace = load, save, replace
 runpy.run_module("cyclegan.train", run_name="__main__")
 """
 

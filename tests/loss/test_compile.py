@@ -28,9 +28,10 @@ def _fresh_compiler():
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_one_graph_serves_every_shape(device, name):
     compiled = torch.compile(FUNCTIONS[name], fullgraph=True, dynamic=True, backend="aot_eager")
+    pools_by_parity = name == "ms_ssim" and torch.__version__ < "2.5"  # its avg_pool2d compiles anew for odd sides
     for i, shape in enumerate([(2, 3, 30, 40), (4, 2, 37, 50)]):
         x, y = textured(shape, device)
-        with torch._dynamo.config.patch(error_on_recompile=i > 0):
+        with torch._dynamo.config.patch(error_on_recompile=i > 0 and not pools_by_parity):
             result = differentiate(compiled, x, y, (True, True))
         assert_close(result, differentiate(FUNCTIONS[name], x, y, (True, True)))
 
