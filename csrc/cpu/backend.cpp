@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <atomic>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -13,6 +14,7 @@ namespace ssim::cpu {
 namespace {
 
 constexpr int FEWEST_THREADED_PIXELS = 8192;  // less is not worth waking threads for
+constexpr int CACHED_ELEMENTS = 1 << 20;      // of each tensor, in a thread's share of the last cache
 
 // Channels that share cache lines go to one thread: two would fight over the gradient's lines.
 int64_t interleaved_channels(const Pass& pass) {
@@ -21,11 +23,16 @@ int64_t interleaved_channels(const Pass& pass) {
 
 // Cuts into strips that fit the scratch rows, and into the bands with which the threads finish soonest.
 void split(Tiling& tiling, int threads, int64_t together) {
-  tiling.columns.split_to_fit(STRIP);
+  int strip = STRIP, fewest_bands = 1;
+  if (together > 1) {
+    // Interleaved channels take turns, and each should find the tile still in the cache.
+    const int least_side = 4 * (tiling.rows.overlap + 1), pixels = int(CACHED_ELEMENTS / together);
+    strip = lesser(STRIP, greater(least_side, int(1.5 * std::sqrt(pixels))));
+    fewest_bands = ceil_div(tiling.rows.padded, greater(least_side, pixels / lesser(strip, tiling.columns.padded)));
+  }
+  tiling.columns.split_to_fit(strip);
   Tiling trial = tiling;
   int64_t best_time = std::numeric_limits<int64_t>::max();
-  // Interleaved channels take turns, and each should find the tile still in the cache.
-  const int fewest_bands = together > 1 ? ceil_div(tiling.rows.padded, 24 * (tiling.rows.halo + 1)) : 1;
   for (int bands = fewest_bands; bands < fewest_bands + threads; ++bands) {
     trial.rows.split(bands);
     const int64_t time = ceil_div<int64_t>(trial.tiles() / together, threads) * (trial.rows.longest_tile() + CHUNK);

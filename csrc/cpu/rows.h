@@ -34,11 +34,10 @@ struct Upcoming {
   int64_t row_bytes, column_bytes;
 
   SSIM_INLINE void prefetch(int column) const {
-    SSIM_UNROLL
-    for (int row = 0; row < CHUNK; ++row) {
-      const uintptr_t address = first + row * row_bytes + column * column_bytes;
-      prefetch_line(address);
-      if (LANES * column_bytes > CACHE_LINE) prefetch_line(address + CACHE_LINE);
+    const int64_t step = greater<int64_t>(column_bytes, CACHE_LINE);
+    for (int64_t at = column * column_bytes; at < (column + LANES) * column_bytes; at += step) {
+      SSIM_UNROLL
+      for (int row = 0; row < CHUNK; ++row) prefetch_line(first + row * row_bytes + at);
     }
   }
 };

@@ -56,6 +56,13 @@ def test_grids_of_real_gpus(emulate, machine):
     check_loss(*textured((1, 1, 40, 600)), needs=(True, True), window_sizes=(33,))
 
 
+@pytest.mark.parametrize("padding", ["valid", "reflect"])
+def test_many_interleaved_channels(device, padding):
+    """The CPU cuts these into several small strips and bands."""
+    x, y = (image.contiguous(memory_format=torch.channels_last) for image in textured((1, 500, 60, 90), device))
+    check_loss(x, y, window_sizes=(4,), padding=padding, l1_weight=1)
+
+
 @pytest.mark.parametrize("threads", [1, 2, 3, 7])
 def test_any_number_of_cpu_threads(threads):
     before = torch.get_num_threads()
