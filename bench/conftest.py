@@ -1,26 +1,24 @@
-"""`pytest bench/ --benchmark` checks values, times them with pytest-benchmark, and prints a table of ratios."""
+"""`pytest bench/ --benchmark` checks values, times them, and prints a table of ratios."""
 
 import json
-import time
 from pathlib import Path
 
 import pytest
 
-from .measuring import Result, describe_machine, format_tables, peak_bytes, synchronised
+from .measuring import Result, describe_machine, format_tables, median_seconds, peak_bytes, race, synchronised
 
+collect_ignore = ["figures.py"]  # it needs the results that a run saves
 RESULTS = pytest.StashKey[list[Result]]()
 
 
 def pytest_addoption(parser):
     parser.addoption("--benchmark", action="store_true", help="run the benchmarks, which are otherwise skipped")
-    parser.addoption("--large", action="store_true", help="also run those that take minutes each")
+    parser.addoption("--large", action="store_true", help="also run the slowest ones")
     parser.addoption("--save", type=Path, metavar="FILE", help="write the table of ratios to this JSON file")
 
 
 def pytest_configure(config):
     config.stash[RESULTS] = []
-    config.option.benchmark_quiet = True  # the table of ratios replaces its many tables
-    config.option.benchmark_max_time = "0.5"
     config.addinivalue_line("markers", "large: runs only with --large")
 
 
@@ -35,36 +33,30 @@ def _only_on_request(request):
 class Measure:
     """Adds timings to named tables. The first entry of a table is its baseline."""
 
-    def __init__(self, benchmark, results):
-        self.benchmark, self.results = benchmark, results
+    def __init__(self, results):
+        self.results = results
 
-    def __call__(self, table, name, call, device, pixels, peak=False):
-        """For a call on images. Its peak memory is counted in float32 images."""
-        call = synchronised(call, device)
-        call()  # which may compile
-        start = time.perf_counter()
-        call()
-        takes_long = time.perf_counter() - start > 0.3
-        images = peak_bytes(call, device) / (4 * pixels) if peak else None
-        if takes_long:
-            self.benchmark.pedantic(call, rounds=3)
-        else:
-            self.benchmark(call)
-        self._record(table, name, 1, pixels, images, "images")
+    def __call__(self, table, calls, device, pixels, peaks=False):
+        """For calls on images, by name. Their peak memory is counted in float32 images."""
+        calls = {name: synchronised(call, device) for name, call in calls.items()}
+        for name, seconds in race(calls).items():
+            peak = peak_bytes(calls[name], device) / (4 * pixels) if peaks else None
+            self.results.append(Result(table, name, seconds, pixels, peak, "images"))
 
     def slow(self, table, name, call, rounds, repeats=1):
         """For a call that does its work `repeats` times, waits for it, and returns its peak bytes or None."""
-        peak = self.benchmark.pedantic(call, rounds=rounds)
-        self._record(table, name, repeats, None, peak and peak / 2**30, "GiB")
-
-    def _record(self, table, name, repeats, pixels, peak, unit):
-        if self.benchmark.stats:
-            self.results.append(Result(table, name, self.benchmark.stats.stats.median / repeats, pixels, peak, unit))
+        seconds, peak = median_seconds(call, rounds)
+        self.results.append(Result(table, name, seconds / repeats, None, peak and peak / 2**30, "GiB"))
 
 
 @pytest.fixture
-def measure(benchmark, request):
-    return Measure(benchmark, request.config.stash[RESULTS])
+def measure(request):
+    return Measure(request.config.stash[RESULTS])
+
+
+@pytest.fixture
+def large(request):
+    return request.config.getoption("--large")
 
 
 @pytest.hookimpl(trylast=True)

@@ -3,6 +3,8 @@
 import itertools
 import platform
 import re
+import statistics
+import time
 import tracemalloc
 from importlib import metadata
 from pathlib import Path
@@ -28,6 +30,33 @@ def synchronised(call, device):
     if device == "cpu":
         return call
     return lambda: (call(), torch.cuda.synchronize())
+
+
+def timed(call):
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def median_seconds(call, rounds):
+    """And the last result."""
+    seconds, results = zip(*(timed(call) for _ in range(rounds)), strict=True)
+    return statistics.median(seconds), results[-1]
+
+
+def race(calls, rounds=7, turn_seconds=0.07, most_seconds=2):
+    """The median time of each call. They take turns, so that a busy spell of the machine slows them all alike."""
+    for call in calls.values():
+        call()  # which may compile
+    times = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            if len(times[name]) >= 3 and sum(times[name]) > most_seconds:
+                continue
+            end = time.perf_counter() + turn_seconds
+            while time.perf_counter() < end:
+                times[name].append(timed(call)[0])
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 
 def peak_bytes(call, device):

@@ -8,8 +8,8 @@ import torch
 from fused_ssim import WeightedMultiWindowSSIM, ms_ssim, ssim, ssim_map
 
 from .measuring import DEVICES
-from .peers import TASKS, tolerance
-from .steps import STEP, VALUE, images, in_float64, timed_call, title
+from .peers import TASKS, installed, tolerance
+from .steps import STEP, VALUE, images, in_float64, timed_call, timed_calls, title
 
 SHAPES = {"cpu": [(1, 1, 256, 256), (1, 3, 1080, 1920)], "cuda": [(1, 1, 256, 256), (8, 3, 1080, 1920)]}
 INPUTS = [(device, shape) for device in DEVICES for shape in SHAPES[device]]
@@ -25,15 +25,18 @@ def exact_value(device, shape, task, padding):
 RACES = [("window 11", STEP), ("window 11", VALUE), ("windows 11 + 22", STEP), ("ms_ssim", STEP)]
 
 
-@pytest.mark.parametrize(("task", "mode", "name"), [(*race, name) for race in RACES for name in TASKS[race[0]]])
+@pytest.mark.parametrize(("task", "mode"), RACES)
 @each_input
-def test_against_peers(measure, device, shape, task, mode, name):
-    if name == "scikit-image" and (mode, device) != (VALUE, "cpu"):
-        pytest.skip("scikit-image has only values on the CPU")
-    function, (x, y) = TASKS[task][name](), images(device, shape)
-    exact = exact_value(device, shape, task, "reflect" if name == "torchmetrics" else "valid")
-    assert abs(function(x.detach().requires_grad_(mode == STEP), y).item() - exact) <= tolerance(name)
-    measure(title(device, shape, task, mode), name, timed_call(function, x, y, mode), device, x.numel(), peak=True)
+def test_against_peers(measure, large, device, shape, task, mode):
+    functions, (x, y) = installed(TASKS[task]), images(device, shape)
+    if (mode, device) != (VALUE, "cpu"):
+        functions.pop("scikit-image", None)  # it has only values on the CPU
+    if task == "windows 11 + 22" and not large:
+        del functions["compiled slices"]  # it compiles for a minute
+    for name, function in functions.items():
+        exact = exact_value(device, shape, task, "reflect" if name == "torchmetrics" else "valid")
+        assert abs(function(x.detach().requires_grad_(mode == STEP), y).item() - exact) <= tolerance(name), name
+    measure(title(device, shape, task, mode), timed_calls(functions, x, y, mode), device, x.numel(), peaks=True)
 
 
 def both(convert):
@@ -58,30 +61,31 @@ FEATURES = {
 }
 
 
-@pytest.mark.parametrize("name", FEATURES)
 @pytest.mark.parametrize("mode", [STEP, VALUE])
 @each_input
-def test_feature(measure, device, shape, mode, name):
-    if (name, mode) == ("both gradients", VALUE):
-        pytest.skip("a value has no gradients")
-    (convert, keywords), (x, y) = FEATURES[name], images(device, shape)
-    mask = y[0, 0] != y[0, 0, 100, 100] if name == "mask" else None
-    x, y = convert(x, y) if convert else (x, y)
-    criterion = functools.partial(WeightedMultiWindowSSIM(11, **keywords), mask=mask)
-    assert abs(criterion(x[:1], y[:1]).item() - criterion(x[:1].double(), y[:1]).item()) <= 1e-6
-    measure(title(device, shape, "features", mode), name, timed_call(criterion, x, y, mode), device, x.numel())
+def test_features(measure, device, shape, mode):
+    calls = {}
+    for name, (convert, keywords) in FEATURES.items():
+        x, y = images(device, shape)
+        mask = y[0, 0] != y[0, 0, 100, 100] if name == "mask" else None
+        x, y = convert(x, y) if convert else (x, y)
+        criterion = functools.partial(WeightedMultiWindowSSIM(11, **keywords), mask=mask)
+        assert abs(criterion(x[:1], y[:1]).item() - criterion(x[:1].double(), y[:1]).item()) <= 1e-6, name
+        if mode == STEP or not y.requires_grad:
+            calls[name] = timed_call(criterion, x, y, mode)
+    measure(title(device, shape, "features", mode), calls, device, x.numel())
 
 
 FUNCTIONS = {"ssim": ssim, "ssim_map": lambda x, y: ssim_map(x, y).mean(), "ms_ssim": ms_ssim}
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("mode", [STEP, VALUE])
 @each_input
-def test_function(measure, device, shape, mode, name):
-    function, (x, y) = FUNCTIONS[name], images(device, shape)
-    assert abs(function(x[:1], y[:1]).item() - in_float64(function, x[:1], y[:1])) <= 1e-6
-    measure(title(device, shape, "functions", mode), name, timed_call(function, x, y, mode), device, x.numel())
+def test_functions(measure, device, shape, mode):
+    x, y = images(device, shape)
+    for name, function in FUNCTIONS.items():
+        assert abs(function(x[:1], y[:1]).item() - in_float64(function, x[:1], y[:1])) <= 1e-6, name
+    measure(title(device, shape, "functions", mode), timed_calls(FUNCTIONS, x, y, mode), device, x.numel())
 
 
 class EmptyFunction(torch.autograd.Function):
@@ -97,11 +101,11 @@ class EmptyFunction(torch.autograd.Function):
         return torch.empty_like(ctx.saved_tensors[0]), None
 
 
-@pytest.mark.parametrize("name", ["an empty Function", "fused_ssim"])
 @pytest.mark.parametrize("device", DEVICES)
-def test_overhead(measure, device, name):
+def test_overhead(measure, device):
     """On images so small that the host's work is most of the time."""
     shape = (1, 1, 22, 22) if device == "cpu" else (1, 1, 256, 256)
-    function, (x, y) = WeightedMultiWindowSSIM() if name == "fused_ssim" else EmptyFunction.apply, images(device, shape)
-    assert function(x, y).shape == ()
-    measure(title(device, shape, "overhead", STEP), name, timed_call(function, x, y, STEP), device, x.numel())
+    criterion, (x, y) = WeightedMultiWindowSSIM(), images(device, shape)
+    assert abs(criterion(x, y).item() - in_float64(criterion, x, y)) <= 1e-6
+    calls = timed_calls({"an empty Function": EmptyFunction.apply, "fused_ssim": criterion}, x, y, STEP)
+    measure(title(device, shape, "overhead", STEP), calls, device, x.numel())

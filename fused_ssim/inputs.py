@@ -50,6 +50,9 @@ def broadcast_mask(mask: Tensor, x: Tensor, name: str) -> Tensor:
         raise TypeError(f"mask must be boolean (True keeps a pixel), but has dtype {mask.dtype}")
     if mask.device != x.device:
         raise ValueError(f"mask is on {mask.device}, but {name} is on {x.device}")
-    if mask.ndim > x.ndim or any(mask.shape[-i] not in (1, x.shape[-i]) for i in range(1, mask.ndim + 1)):
-        raise ValueError(f"mask has shape {tuple(mask.shape)}, which does not broadcast to {name}'s {tuple(x.shape)}")
-    return mask.expand(x.shape)
+    try:
+        return mask.expand(x.shape)
+    except RuntimeError as error:
+        raise ValueError(
+            f"mask has shape {tuple(mask.shape)}, which does not broadcast to {name}'s {tuple(x.shape)}"
+        ) from error

@@ -1,0 +1,153 @@
+"""Rewrites the docs' figures and chart from the saved results: `python -m bench.figures`.
+
+Each function in BLOCKS makes the text between `<!-- its name -->` and `<!-- end -->` in a page.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from .measuring import Result
+from .steps import STEP, VALUE
+
+ROOT = Path(__file__).parents[1]
+PAGES = ROOT / "README.md", ROOT / "docs/benchmarks.md"
+OURS, SMALL, LARGE = "fused_ssim", "1x1x256x256", "1x3x1080x1920"
+
+SAVED = json.loads((ROOT / "bench/results/cpu.json").read_text())
+TABLES = {}
+for result in (Result(**fields) for fields in SAVED["results"]):
+    TABLES.setdefault(result.table, {})[result.name] = result
+
+
+def table(*parts):
+    return TABLES[", ".join(["cpu", *parts])]
+
+
+def rounded(number):
+    return f"{number:.0f}" if number >= 20 else f"{number:.1f}" if number >= 2 else f"{number:.2f}"
+
+
+def duration(seconds):
+    return f"{rounded(seconds)} s" if seconds >= 1 else f"{rounded(1e3 * seconds)} ms"
+
+
+def ratio(rows, name, baseline=OURS):
+    return rows[name].seconds / rows[baseline].seconds
+
+
+def lead(rows, among=lambda name: True):
+    """Over the fastest peer."""
+    return min(ratio(rows, name) for name in rows if name != OURS and among(name))
+
+
+def markdown(header, rows):
+    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def headline():
+    rows = table(LARGE, "window 11", STEP)
+    libraries, compiled = lead(rows, lambda name: "compiled" not in name), lead(rows, lambda name: "compiled" in name)
+    peaks = sorted(row.peak for name, row in rows.items() if name != OURS)
+    return (
+        f"On two CPU cores, a loss step on a 1080p frame takes **{duration(rows[OURS].seconds)}**: "
+        f"{rounded(libraries)}x faster than the fastest SSIM library that we\nmeasured, and {rounded(compiled)}x "
+        f"faster than compiled PyTorch. It allocates {rows[OURS].peak:.1f} images, where they take "
+        f"{peaks[0]:.0f} to {peaks[-1]:.0f}."
+    )
+
+
+def machine():
+    return ", ".join(f"{key} {value}" for key, value in SAVED["machine"].items()) + "."
+
+
+def peers():
+    sections = []
+    for task, modes in ("window 11", (STEP, VALUE)), ("windows 11 + 22", (STEP,)), ("ms_ssim", (STEP,)):
+        columns = {
+            f"{mode.capitalize()}, {shape}": table(shape, task, mode) for mode in modes for shape in (SMALL, LARGE)
+        }
+        large_step, rows = table(LARGE, task, STEP), []
+        for name in dict.fromkeys(name for column in columns.values() for name in column):
+            cells = [
+                "" if name not in c else duration(c[name].seconds) if name == OURS else f"{rounded(ratio(c, name))}x"
+                for c in columns.values()
+            ]
+            rows.append([name, *cells, f"{large_step[name].peak:.1f}" if name in large_step else ""])
+        sections.append(markdown([f"With {task}", *columns, "Peak of the large step, in images"], rows))
+    return "\n\n".join(sections)
+
+
+def inputs():
+    rows = []
+    for title, steps in TABLES.items():
+        if match := re.fullmatch(f"cpu, input (.*), {STEP}", title):
+            values, cells = table(f"input {match[1]}", VALUE), [match[1]]
+            for found in steps, values:
+                cells += [rounded(1e9 * found[OURS].seconds / found[OURS].pixels)]
+                cells += [f"{rounded(ratio(found, name))}x" for name in found if name != OURS]
+            rows.append(cells)
+    header = ["Input", "Step, ns a pixel", "frame-analytics", "Value, ns a pixel", "frame-analytics", "compiled slices"]
+    return markdown(header, rows)
+
+
+def features():
+    rows = []
+    for kind, baseline in ("features", "float32"), ("functions", "ssim"):
+        columns = [table(shape, kind, mode) for mode in (STEP, VALUE) for shape in (SMALL, LARGE)]
+        for name in list(columns[0])[1:]:
+            rows.append([name, *(rounded(ratio(c, name, baseline)) if name in c else "" for c in columns)])
+    return markdown(["Feature", "Small step", "Large step", "Small value", "Large value"], rows)
+
+
+def overhead():
+    empty, ours = (1e6 * row.seconds for row in table("1x1x22x22", "overhead", STEP).values())
+    return f"A step takes {ours:.0f} µs there: {ours / empty:.2f}x the {empty:.0f} µs of an empty Function."
+
+
+def networks():
+    rows = [
+        [title.removeprefix("cpu, "), duration(row.seconds)]
+        for title, found in TABLES.items()
+        for row in found.values()
+        if title.startswith("cpu, ") and row.pixels is None
+    ]
+    return markdown(["Work", "Time"], rows)
+
+
+def commands():
+    rows = [[name, duration(row.seconds), f"{row.peak:.2f} GiB"] for name, row in TABLES["commands"].items()]
+    return markdown(["Command", "Time", "Peak memory"], rows)
+
+
+BLOCKS = headline, machine, peers, inputs, features, overhead, networks, commands
+
+
+def with_figures(page):
+    makers = {make.__name__: make for make in BLOCKS}
+    block = re.compile(r"<!-- (\w+) -->\n.*?<!-- end -->", re.S)
+    return block.sub(lambda match: f"<!-- {match[1]} -->\n\n{makers[match[1]]()}\n\n<!-- end -->", page)
+
+
+@matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "font.family": "sans-serif", "font.size": 10})
+def draw_chart(path):
+    figure = Figure(figsize=(8, 2.5), layout="constrained")
+    for panel, shape in zip(figure.subplots(1, 2, sharey=True), (SMALL, LARGE), strict=True):
+        rows = table(shape, "window 11", STEP)
+        speeds = [row.pixels / row.seconds / 1e6 for row in rows.values()]
+        bars = panel.barh(list(rows), speeds, color=["#0072B2" if name == OURS else "0.65" for name in rows])
+        panel.bar_label(bars, [duration(row.seconds) for row in rows.values()], padding=4)
+        panel.set(title=f"Loss step, {shape}", xlabel="Million pixels a second", xlim=(0, 1.25 * max(speeds)))
+        panel.set_ylim(len(rows) - 0.4, -0.6)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(left=False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(with_figures(page.read_text()))
+    draw_chart(ROOT / "docs/speed.svg")
