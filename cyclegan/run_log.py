@@ -21,18 +21,18 @@ METRICS_FILE = "metrics.jsonl"
 SHOWN = "gan", "cycle", "reconstruction", "discriminator", "critic", "correlation"
 
 
-def _tensorboard_writer(folder: Path, step: int) -> Any:
+def tensorboard_writer_type() -> Any:
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError as error:
         raise UserError("--tensorboard needs its package: pip install tensorboard") from error
-    return SummaryWriter(str(folder), purge_step=step + 1)
+    return SummaryWriter
 
 
 class RunLog:
     def __init__(self, run: Path, config: Config, step: int) -> None:
         self.run, self.step = run, step
-        self.board = _tensorboard_writer(run / "tensorboard", step) if config.tensorboard else None
+        self.board = tensorboard_writer_type()(run / "tensorboard", purge_step=step + 1) if config.tensorboard else None
         write_json(run / "config.json", {"trainer": config.KIND, **dataclasses.asdict(config)})
         self._drop_lines_after(step)
         self.bar = tqdm(

@@ -13,6 +13,7 @@ from .checkpoints import CHECKPOINT_FILE, Checkpoint, load_checkpoint
 from .config import Config, Flags
 from .devices import choose_device
 from .errors import UserError
+from .run_log import tensorboard_writer_type
 from .task import Data, Task
 from .team import Team, joined_team
 from .training import train
@@ -95,6 +96,8 @@ def run_training(task: Task, flags: Flags, out: Path | None = None, resume: bool
         config = _resumed_config(task, checkpoint, flags, run) if checkpoint else task.config.from_flags(flags)
         device = choose_device(config.device)
         if team.writes:
+            if config.tensorboard:
+                tensorboard_writer_type()  # if it is missing, the folder stays free for the next try
             cleanup.enter_context(_claimed(run, resume))
         team.any(False)  # no process goes on before the folder is claimed
 

@@ -16,7 +16,7 @@ try:
     from torchmetrics.image.kid import poly_mmd
     from transformers import Dinov2Model
 except ImportError as error:
-    raise UserError('--features needs more packages: pip install ".[features]" in the checkout') from error
+    raise UserError("--features needs more packages: pip install torchmetrics transformers") from error
 
 SIDE, BATCH, MOST_IMAGES = 224, 16, 2000
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

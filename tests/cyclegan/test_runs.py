@@ -137,6 +137,13 @@ def test_weights_that_are_not_finite_are_never_saved(unpaired, tmp_path):
     assert all(weight.isfinite().all() for weight in Translator(tmp_path).generator.parameters())
 
 
+def test_a_missing_tensorboard_leaves_the_folder_free(unpaired, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch.utils.tensorboard", None)
+    with pytest.raises(UserError, match="pip install tensorboard"):
+        train(unpaired, tmp_path, tensorboard=True)
+    train(unpaired, tmp_path)
+
+
 WATCHED_PROCESS = """
 import runpy, torch
 from pathlib import Path
