@@ -50,9 +50,8 @@ def broadcast_mask(mask: Tensor, x: Tensor, name: str) -> Tensor:
         raise TypeError(f"mask must be boolean (True keeps a pixel), but has dtype {mask.dtype}")
     if mask.device != x.device:
         raise ValueError(f"mask is on {mask.device}, but {name} is on {x.device}")
-    try:
-        return mask.expand(x.shape)
-    except RuntimeError as error:
-        raise ValueError(
-            f"mask has shape {tuple(mask.shape)}, which does not broadcast to {name}'s {tuple(x.shape)}"
-        ) from error
+    # Not left to expand, whose error cannot be caught under torch.compile.
+    sides, shape = mask.shape, x.shape
+    if len(sides) > len(shape) or any(sides[-i] not in (1, shape[-i]) for i in range(1, len(sides) + 1)):
+        raise ValueError(f"mask has shape {tuple(sides)}, which does not broadcast to {name}'s {tuple(shape)}")
+    return mask.expand(shape)

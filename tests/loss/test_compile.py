@@ -36,6 +36,12 @@ def test_one_graph_serves_every_shape(device, name):
         assert_close(result, differentiate(FUNCTIONS[name], x, y, (True, True)))
 
 
+def test_a_mask_of_the_wrong_shape_is_still_named(device):
+    x, y = textured((1, 1, 20, 20), device)
+    with pytest.raises(ValueError, match="does not broadcast"):
+        torch.compile(ssim, backend="aot_eager")(x, y, mask=y[0, 0, :3, :3] > 0)
+
+
 def test_inductor(device):
     def step(x, y):
         return 0.2 * FUNCTIONS["module"](x.tanh(), y)
