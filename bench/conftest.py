@@ -23,10 +23,10 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def _only_on_request(request):
+def _only_on_request(request, large):
     if not request.config.getoption("--benchmark", default=False):
         pytest.skip("pass --benchmark")
-    if request.node.get_closest_marker("large") and not request.config.getoption("--large"):
+    if request.node.get_closest_marker("large") and not large:
         pytest.skip("pass --large")
 
 
@@ -56,7 +56,7 @@ def measure(request):
 
 @pytest.fixture
 def large(request):
-    return request.config.getoption("--large")
+    return request.config.getoption("--large", default=False)
 
 
 @pytest.hookimpl(trylast=True)

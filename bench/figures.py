@@ -39,9 +39,9 @@ def ratio(rows, name, baseline=OURS):
     return rows[name].seconds / rows[baseline].seconds
 
 
-def lead(rows, among=lambda name: True):
-    """Over the fastest peer."""
-    return min(ratio(rows, name) for name in rows if name != OURS and among(name))
+def lead(rows, compiled):
+    """Over the fastest of the compiled peers, or of the libraries."""
+    return min(ratio(rows, name) for name in rows if name != OURS and ("compiled" in name) == compiled)
 
 
 def markdown(header, rows):
@@ -50,7 +50,7 @@ def markdown(header, rows):
 
 def headline():
     rows = table(LARGE, "window 11", STEP)
-    libraries, compiled = lead(rows, lambda name: "compiled" not in name), lead(rows, lambda name: "compiled" in name)
+    libraries, compiled = lead(rows, compiled=False), lead(rows, compiled=True)
     peaks = sorted(row.peak for name, row in rows.items() if name != OURS)
     return (
         f"On two CPU cores, a loss step on a 1080p frame takes **{duration(rows[OURS].seconds)}**: "
@@ -144,7 +144,7 @@ def draw_chart(path):
         panel.set_ylim(len(rows) - 0.4, -0.6)
         panel.spines[["top", "right"]].set_visible(False)
         panel.tick_params(left=False)
-    figure.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":

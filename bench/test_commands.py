@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 
 from cyclegan import demo
+from cyclegan.config import CycleConfig
 from cyclegan.images import write_image
 
 TABLE = "commands"
-SMALL_MODEL = "--size=64", "--width=16", "--blocks=3"  # the demo's
+SMALL_MODEL = [f"--{name}={CycleConfig.DEMO[name]}" for name in ("size", "width", "blocks")]
 COMPILED_LOSS = """
 import torch, fused_ssim
 x = torch.rand(1, 1, 256, 256, requires_grad=True)

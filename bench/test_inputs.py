@@ -52,13 +52,12 @@ def test_input(measure, large, device, label):
     shape, sizes, _, layout = INPUTS[label]
     x, y = (image.to(**layout) for image in images(device, shape))
     makers = peers.with_windows(sizes) | {"frame-analytics": lambda: peers.frame_analytics_with(sizes)}
-    functions = peers.installed(makers)
-    exact = in_float64(functions["fused_ssim"], x, y)
     # The peers that are left to --large compile anew for each input.
-    for_values = ["fused_ssim", "frame-analytics"] + ["compiled slices"] * large
-    for_steps = ["fused_ssim"] + ["frame-analytics"] * large
-    for mode, names in (STEP, for_steps), (VALUE, for_values):
-        chosen = {name: functions[name] for name in names if name in functions}
-        measure(f"{device}, input {label}, {mode}", timed_calls(chosen, x, y, mode), device, x.numel())
-    for name, function in chosen.items():
+    names = ["fused_ssim", "frame-analytics"] + ["compiled slices"] * large
+    for_values = peers.installed({name: makers[name] for name in names})
+    for_steps = {name: for_values[name] for name in names[: 2 if large else 1] if name in for_values}
+    exact = in_float64(for_values["fused_ssim"], x, y)
+    for name, function in for_values.items():
         assert abs(function(x, y).item() - exact) <= peers.tolerance(name), name
+    for mode, functions in (STEP, for_steps), (VALUE, for_values):
+        measure(f"{device}, input {label}, {mode}", timed_calls(functions, x, y, mode), device, x.numel())

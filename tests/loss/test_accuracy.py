@@ -54,6 +54,11 @@ def test_windows_that_only_the_cpu_kernel_takes(cpu_backend, size, padding):
     check_loss(*flat_bright((1, 1, 140, 150)), gradient_error=1e-3, window_sizes=(size,), padding=padding, **TWENTY)
 
 
+def test_each_device_serves_the_first_window_that_is_not_unrolled(device):
+    """A GPU has to send it to the reference."""
+    check_loss(*textured((1, 1, 50, 60), device), window_sizes=(11, 34))
+
+
 @pytest.mark.emulator
 def test_the_cuda_back_end_refuses_those_windows(emulate):
     emulate("asan", SMALL_GPU)
