@@ -1,6 +1,7 @@
-"""Builds the native module with CMake and Ninja. The package's metadata is in pyproject.toml."""
+"""Builds the native module with CMake and Ninja. The package's other metadata is in pyproject.toml."""
 
 import ctypes
+import glob
 import os
 import re
 import shutil
@@ -15,6 +16,8 @@ from setuptools.command.build_ext import build_ext
 
 DEFAULT_ARCHITECTURES = "8.6 9.0+PTX"
 OLDEST_ARCHITECTURE = 7.0
+OLDEST_CUDA = 12
+TOOLKIT_FOLDERS = "/usr/local/cuda*/bin"
 NVCC_WHEELS = "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*"  # those of CUDA 12 have no nvcc
 
 
@@ -35,10 +38,27 @@ def driver_cuda_major() -> int:
     return version.value // 1000
 
 
-def toolkit_nvcc() -> str | None:
+def installed_nvccs() -> list[str]:
     named = [os.environ.get("CUDACXX"), "CUDA_HOME" in os.environ and f"{os.environ['CUDA_HOME']}/bin/nvcc"]
-    candidates = [*filter(None, named), "nvcc", "/usr/local/cuda/bin/nvcc"]
-    return next(filter(None, map(shutil.which, candidates)), None)
+    folders = [*os.get_exec_path(), *sorted(glob.glob(TOOLKIT_FOLDERS))]
+    candidates = [*filter(None, named), *(f"{folder}/nvcc" for folder in folders)]
+    return list(dict.fromkeys(filter(None, map(shutil.which, candidates))))
+
+
+def objection_to(nvcc: str) -> str | None:
+    """Return why this nvcc cannot work here, or None if it can."""
+    release, driver = re.search(r"release ((\d+)\.\d+)", output_of(nvcc, "--version")), driver_cuda_major()
+    if not release:
+        return f"{nvcc} does not run"
+    if int(release[2]) < OLDEST_CUDA:
+        return f"{nvcc} is from CUDA {release[1]}, and the kernels need {OLDEST_CUDA}.0 or later"
+    if driver and int(release[2]) > driver:
+        return f"{nvcc} is from CUDA {release[1]}, and the NVIDIA driver runs nothing later than CUDA {driver}"
+    return None
+
+
+def toolkit_nvcc() -> str | None:
+    return next((nvcc for nvcc in installed_nvccs() if not objection_to(nvcc)), None)
 
 
 def wants_cuda() -> bool:
@@ -46,19 +66,25 @@ def wants_cuda() -> bool:
 
 
 def build_requirements() -> list[str]:
-    """NVIDIA's wheels stand in for a toolkit that is missing or older than 12, if the driver can run their code."""
-    if not wants_cuda() or driver_cuda_major() < 13:
-        return []
-    nvcc = toolkit_nvcc()
-    return [NVCC_WHEELS] if nvcc is None or re.search(r"release (\d|1[01])\.", output_of(nvcc, "--version")) else []
+    """NVIDIA's wheels stand in for a toolkit that is missing or cannot work, if the driver can run their code."""
+    return [NVCC_WHEELS] if wants_cuda() and driver_cuda_major() >= 13 and not toolkit_nvcc() else []
 
 
 def find_nvcc() -> str | None:
+    """Return the first nvcc that can work. If there are only others, end the build with the reasons."""
+    if not wants_cuda():
+        return None
     wheels = metadata.distributions(name="nvidia-cuda-nvcc") if build_requirements() else ()
     for wheel in wheels:  # none under --no-build-isolation, unless the user has installed them
         if nvcc := shutil.which(str(wheel.locate_file("nvidia/cu13/bin/nvcc"))):
             return nvcc
-    return toolkit_nvcc() if wants_cuda() else None
+    nvcc = toolkit_nvcc()
+    if nvcc is None and (unusable := installed_nvccs()):
+        sys.exit(
+            f"fused_ssim: {'; '.join(filter(None, map(objection_to, unusable)))}. Install a CUDA toolkit that suits "
+            "the driver, or set FUSED_SSIM_CUDA=0 to build for the CPU only."
+        )
+    return nvcc
 
 
 def default_architectures(nvcc: str) -> str:
@@ -129,9 +155,22 @@ class BuildWithCMake(build_ext):
                     sys.exit(f"fused_ssim: the build failed, for the reason that CMake gives above.{way_out}")
 
 
+def extras() -> dict[str, list[str]]:
+    """Those for tests and benchmarks stand in files, so that pip can install them without compiling again."""
+    in_files = {"test": "tests/requirements.txt", "bench": "bench/requirements.txt"}
+    return {name: Path(path).read_text().split() for name, path in in_files.items()} | {
+        "example": ["scikit-image"],
+        "export": ["onnx", "onnxruntime", "onnxscript"],
+        "features": ["torchmetrics", "transformers"],
+        "lint": ["mypy", "ruff", "types-tqdm"],
+        "tensorboard": ["tensorboard"],
+    }
+
+
 if __name__ == "__main__":
     setup(
         ext_modules=[Extension("_fused_ssim", sources=[])],
+        extras_require=extras(),
         cmdclass={"build_ext": BuildWithCMake},
         setup_requires=build_requirements(),  # pip adds these to those in pyproject.toml
     )

@@ -4,6 +4,7 @@ pip install nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm    # unless the CUDA tool
 python bench/count_instructions.py [WINDOW_SIZE ...]
 """
 
+import math
 import os
 import re
 import subprocess
@@ -15,6 +16,8 @@ from pathlib import Path
 SOURCE = Path(__file__).parents[1] / "csrc"
 PIXELS_PER_TURN = 8  # CHUNK
 INSTRUCTION_BYTES = 16
+RECIPROCALS = {"plain": 16, "general": 16, "masked": 36}  # in a turn
+VARIANTS = "plain", "general", "masked"
 WHEEL_PROGRAMS = Path(sysconfig.get_path("purelib"), "nvidia/cu13/bin")
 
 
@@ -27,7 +30,7 @@ def compile_kernels(size, architecture):
     """The machine code and the registers of each kernel, by its mangled name."""
     with tempfile.TemporaryDirectory() as folder:
         source, binary = Path(folder, "kernels.cu"), Path(folder, "kernels.cubin")
-        source.write_text((SOURCE / "cuda/kernels.cu.in").read_text().replace("@WINDOW_SIZE@", str(size)))
+        source.write_text((SOURCE / "cuda/kernels.cu.in").read_text().replace("@SIZES@", f"SSIM_COMPILE({size})"))
         log = run(
             "nvcc",
             "-O3",
@@ -58,15 +61,19 @@ def main_loop(listing):
     return {at: text for at, text in code.items() if first <= at <= last}
 
 
-def shortest_turn(loop):
-    """The instructions of one turn that skips every optional feature."""
-    left = {max(loop): 1}
+def shortest_turn(loop, reciprocals):
+    """The instructions of the shortest turn that takes so many reciprocals, and so scores its windows."""
+    left = {max(loop): [1] + [math.inf] * reciprocals}  # from each address, by the reciprocals that are still to come
     for at in sorted(loop, reverse=True)[1:]:
         target = jump_target(loop[at])
         always_jumps = re.fullmatch(r"BRA 0x\w+\s*", loop[at])
         following = [target] if always_jumps else [at + INSTRUCTION_BYTES, target]
-        left[at] = 1 + min(left.get(address, sys.maxsize) for address in following)
-    return left[min(loop)]
+        taken, onward = "MUFU.RCP" in loop[at], [left[address] for address in following if address in left]
+        left[at] = [
+            1 + min((counts[max(due - taken, 0)] for counts in onward), default=math.inf)
+            for due in range(reciprocals + 1)
+        ]
+    return left[min(loop)][reciprocals]
 
 
 if __name__ == "__main__":
@@ -74,11 +81,14 @@ if __name__ == "__main__":
     for architecture in "sm_90", "sm_86":
         for size in sys.argv[1:] or ["11", "22"]:
             for name, (listing, registers) in sorted(compile_kernels(size, architecture).items()):
-                gradients, general = re.search(r"Li(\d)ELb(\d)", name).groups()
+                gradients, variant = re.search(r"Li(\d)EL\w+VariantE(\d)", name).groups()
                 loop = main_loop(listing)
                 spills = sum(bool(re.search(r"\b(LDL|STL)\b", text)) for text in loop.values())
-                turn, whole = shortest_turn(loop) / PIXELS_PER_TURN, len(loop) / PIXELS_PER_TURN
-                kind = "general" if general == "1" else "plain"
+                turn, whole = (
+                    shortest_turn(loop, RECIPROCALS[VARIANTS[int(variant)]]) / PIXELS_PER_TURN,
+                    len(loop) / PIXELS_PER_TURN,
+                )
+                kind = VARIANTS[int(variant)]
                 print(
                     f"{architecture:14}{size:8}{gradients:11}{kind:9}{turn:<15.1f}{whole:<12.1f}{registers:11}{spills}"
                 )

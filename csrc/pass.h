@@ -1,11 +1,9 @@
 // A problem in the form that kernels read: one Pass over the images for each window.
 #pragma once
 
-#include <vector>
-
-#include "moments.h"
-#include "pixel.h"
 #include "problem.h"
+#include "scaling.h"
+#include "taps.h"
 #include "tiling.h"
 
 namespace ssim {
@@ -13,88 +11,98 @@ namespace ssim {
 struct Source {
   Dtype dtype;
   Strides strides;
-  Mapping mapping;
 };
-
-SSIM_INLINE constexpr int bytes_of(Dtype dtype) {
-  return dtype == Dtype::float32 ? 4 : dtype == Dtype::uint8 ? 1 : 2;
-}
 
 // One term of the result: weight * a mean.
 struct Term {
   double weight;
   double share;       // weight / the number of items, without a mask
-  int64_t counts_at;  // with a mask: where in the workspace its groups' counts start
+  int64_t totals_at;  // with a mask: where in the workspace the kept weight of each group stands
 };
 
 struct Pass : Tiling {
-  Taps<float> taps;
-  Formula formula;
+  int window;  // its number in the settings
   Padding padding;
-  Source x, y;
-  Strides mask, gradient[2];
-  Strides map;    // of the map, or of its upstream gradient
+  Source inputs[2], mask;
+  Strides gradient[2];
+  Strides map;  // of the map, or of its upstream gradient
+  int64_t range_stride;
   Term ssim, l1;  // means of 1 - SSIM and of |d|
-  int64_t first_slot, slots_per_plane;  // the passes' sums lie side by side, plane after plane
-  int gradients;                        // how many inputs get one
-  bool masked, has_l1;
+  int gradients;  // how many inputs get one
+  bool masked, has_l1, has_ranges;
   bool writes_map, reads_upstream;
   bool adds;     // an earlier pass has written the gradients
   bool as_loss;  // a mean over nothing is 0 in a loss, else NaN
 
-  SSIM_INLINE int size() const { return rows.halo + 1; }
+  SSIM_INLINE bool is_volume() const { return slices.halo > 0; }
 
-  // Where in the workspace a tile's sum goes.
-  SSIM_INLINE int64_t slot(const Tile& tile) const { return first_slot + tile.plane * slots_per_plane + tile.part; }
-
-  // What one item of a term's mean counts for in a tile's group.
-  SSIM_INLINE double share(const Term& term, const Tile& tile, const void* workspace) const {
+  // What an item of weight 1 counts for in a term's mean, in a tile's group.
+  SSIM_INLINE double share(const Term& term, const Tile& tile, const double* workspace) const {
     if (!masked || term.weight == 0) return term.share;
-    const uint64_t count = static_cast<const uint64_t*>(workspace)[term.counts_at + tile.group];
-    return count ? term.weight / double(count) : as_loss ? 0. : double(NAN);
+    const double kept = workspace[term.totals_at + tile.group];
+    return kept == 0 ? 0. : term.weight / kept;
   }
 
-  // Under reflection, a row's gradient may follow that of its mirror image.
-  SSIM_INLINE bool adds_row(int row) const {
-    return adds || (padding == Padding::reflect && (rows.padding_before().contains(rows.mirror_before(row)) ||
-                                                    rows.padding_after().contains(row)));
-  }
-
-  // The rows that carry a gradient: zero padding has none.
-  SSIM_INLINE Range gradient_rows(const Tile& tile) const {
-    return padding == Padding::same ? tile.rows.owned.within(rows.image()) : tile.rows.owned;
+  // A tile's part of the result, from its sums of 1 - SSIM and of |x - y| in [0, 1].
+  SSIM_INLINE double result(const Tile& tile, const double* workspace, double ssim_sum, double l1_sum) const {
+    const double ssim_share = share(ssim, tile, workspace);
+    if (!as_loss && ssim_share == 0 && ssim.weight != 0) return NAN;
+    return ssim_share * ssim_sum + share(l1, tile, workspace) * l1_sum;
   }
 };
 
-// Counts the windows that a mask leaves, ahead of the pass whose gradient is divided by that number.
-// With windows of one pixel it counts the kept pixels. Of the planes of a group that share a mask, it visits one.
-struct Census : Tiling {
-  Padding padding;
-  Strides mask;
-  int64_t copies;  // planes that each visited plane stands for
-  int64_t counts_at;
+// What multiplies the two terms' parts in an input's gradient.
+template <class Real>
+struct GradientFactors {
+  Real ssim, l1;
 };
 
-// All the work of one call. The workspace holds the counts and then the tiles' sums, 8 bytes each.
-struct Schedule {
-  std::vector<Census> censuses;
-  std::vector<Pass> passes;
-  int64_t groups;  // results
-  int64_t counts, sums_per_group;
-  double base;  // a result is this plus its group's sums
-  bool reduces;
-
-  // Throws std::invalid_argument for a problem that is unsafe to run. Each pass starts as one tile a plane.
-  explicit Schedule(Problem problem);
-  // To be called once the back end has split the axes.
-  void assign_slots();
-
-  int64_t workspace_bytes() const { return 8 * (counts + groups * sums_per_group); }
-};
-
+template <class Real>
 struct Job {
   Pass pass;
+  Taps<Real> taps;
+  Scaling<Real> scaling;
   Buffers buffers;
+
+  // In the kernel's own precision, and for the tile's own range.
+  template <class To>
+  SSIM_INLINE Scaling<To> scaling_of(const Tile& tile) const {
+    Scaling<To> own = scaling.template as<To>();
+    if (pass.has_ranges) own.stretch(static_cast<const To*>(buffers.ranges)[tile.image * pass.range_stride]);
+    return own;
+  }
+
+  template <class To>
+  SSIM_INLINE GradientFactors<To> gradient_factors(int input, const Tile& tile, const Scaling<To>& own) const {
+    const To gain = own.inputs[input].gain;
+    return {To(pass.share(pass.ssim, tile, buffers.workspace)) / HEADROOM * gain,
+            To(pass.share(pass.l1, tile, buffers.workspace)) / own.unit * gain};
+  }
+};
+
+// Sums how much of each window a mask keeps, ahead of the pass whose gradient is divided by that sum. With windows of
+// one pixel it sums the mask. Of the planes of a group that share a mask, it visits one.
+struct Census : Tiling {
+  int window;  // its number in the settings, or -1 for single pixels
+  bool of_volume;
+  Source mask;
+  int64_t copies;  // planes that each visited plane stands for
+  int64_t totals_at;
+};
+
+template <class Real>
+struct CensusJob {
+  Census census;
+  int size;
+  Real running_sums[MAX_WINDOW + 1];  // of the taps
+  Buffers buffers;
+
+  // The sum of the taps that the windows along an axis put on a position. A pixel counts for the product of three.
+  SSIM_INLINE Real coverage(const Axis& axis, int at) const {
+    const int from_end = lesser(at, axis.padded - 1 - at), windows = axis.padded - size + 1;
+    return running_sums[lesser(size, from_end + 1)] - running_sums[greater(0, from_end + 1 - windows)];
+  }
+  SSIM_INLINE Real slice_coverage(int at) const { return census.of_volume ? coverage(census.slices, at) : 1; }
 };
 
 }  // namespace ssim

@@ -7,6 +7,9 @@
 
 namespace ssim {
 
+// The sizes in wide use. Variants of the kernels that would take too long to compile for every size exist for these.
+SSIM_INLINE constexpr bool is_common_window(int size) { return size == 22 || (size <= 11 && size % 2 == 1); }
+
 template <class Make, int... OFFSETS>
 auto for_window_size(int size, Make make, std::integer_sequence<int, OFFSETS...>) {
   decltype(make(std::integral_constant<int, MIN_WINDOW>{})) found{};

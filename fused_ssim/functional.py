@@ -1,14 +1,13 @@
-"""SSIM as functions. docs/interface.md describes the keywords that they share with the module."""
+"""SSIM as functions."""
 
 from collections.abc import Sequence
-from typing import Literal
 
-import torch
 from torch import Tensor
 
 from . import dispatch
-from .inputs import check_images
-from .settings import DataRange, Padding, Reduction, WindowKind, resolve
+from .settings import DataRange, Keywords, Padding, Reduction, WindowKind
+
+SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)
 
 
 def ssim(
@@ -28,22 +27,39 @@ def ssim(
     k1: float = 0.01,
     k2: float = 0.03,
     mask: Tensor | None = None,
+    spatial_dims: int | None = None,
 ) -> Tensor:
-    """The similarity of two images, the sum of w_i SSIM_i. By default it is Wang et al.'s SSIM.
+    """Return the similarity of two images, the sum of w_i SSIM_i. With the defaults it is Wang et al.'s SSIM.
 
-    `x` and `y` are (H, W), (C, H, W) or (N, C, H, W). The result is a scalar or, with `reduction="none"`, one value
-    for each image. It is NaN if the mask leaves no window.
+    Args:
+        x, y: Images of shape (H, W), (C, H, W) or (N, C, H, W), or volumes with a depth D in front of H.
+        mask: Booleans, or weights from 0 to 1, that broadcast to the shape of x.
 
+    The other arguments are those of `WeightedMultiWindowSSIM`.
+
+    Returns:
+        A scalar or, with `reduction="none"`, one value for each image. It is NaN if the mask keeps no pixel.
+
+    >>> import torch
     >>> image = torch.rand(2, 3, 64, 64)
     >>> ssim(image, image, reduction="none")
     tensor([1., 1.])
     """
-    check_images(x, y, ("x", "y"))
-    settings = resolve(
-        x.dtype, y.dtype, window_sizes, window_weights, w_m, w_s, w_c,
-        window, sigmas, data_range, padding, reduction, k1, k2,
-    )  # fmt: skip
-    return dispatch.evaluate(x, y, mask, settings, "x")
+    keywords = Keywords(
+        window_sizes=window_sizes,
+        window_weights=window_weights,
+        w_m=w_m,
+        w_s=w_s,
+        w_c=w_c,
+        window=window,
+        sigmas=sigmas,
+        padding=padding,
+        reduction=reduction,
+        k1=k1,
+        k2=k2,
+        spatial_dims=spatial_dims,
+    )
+    return dispatch.compare(x, y, mask, data_range, keywords)
 
 
 def ssim_map(
@@ -61,35 +77,70 @@ def ssim_map(
     k1: float = 0.01,
     k2: float = 0.03,
     mask: Tensor | None = None,
+    spatial_dims: int | None = None,
 ) -> Tensor:
-    """The SSIM of each window of one size; NaN where it touches a dropped pixel.
+    """Return the SSIM of each window of one size. The arguments are those of `ssim`.
 
-    The map has the shape of `x`, less size - 1 rows and columns under valid padding.
+    Returns:
+        A tensor with the shape of x. Under valid padding, each side is shorter by the window's size less 1.
+        It is NaN at a window of which the mask keeps no pixel.
 
+    >>> import torch
     >>> ssim_map(torch.rand(3, 64, 64), torch.rand(3, 64, 64)).shape
     torch.Size([3, 54, 54])
     """
-    check_images(x, y, ("x", "y"))
-    settings = resolve(
-        x.dtype, y.dtype, window_sizes, None, w_m, w_s, w_c,
-        window, sigmas, data_range, padding, "mean", k1, k2, 0.0, False, "map",
-    )  # fmt: skip
-    if len(settings.window_sizes) != 1:
-        raise ValueError(f"a map is of one window, but window_sizes is {window_sizes!r}")
-    return dispatch.evaluate(x, y, mask, settings, "x")
+    keywords = Keywords(
+        window_sizes=window_sizes,
+        w_m=w_m,
+        w_s=w_s,
+        w_c=w_c,
+        window=window,
+        sigmas=sigmas,
+        padding=padding,
+        k1=k1,
+        k2=k2,
+        spatial_dims=spatial_dims,
+        result="map",
+    )
+    return dispatch.compare(x, y, mask, data_range, keywords)
 
 
-def fused_ssim(img1: Tensor, img2: Tensor, padding: Literal["same", "valid"] = "same", train: bool = True) -> Tensor:
-    """The function of that name in rahul-goel/fused-ssim: the mean SSIM with an 11-tap Gaussian, for a range of 1.
+def ms_ssim(
+    x: Tensor,
+    y: Tensor,
+    window_sizes: int | Sequence[int] = (11,),
+    *,
+    scale_weights: Sequence[float] = SCALE_WEIGHTS,
+    window: WindowKind = "gaussian",
+    sigmas: float | Sequence[float] | None = None,
+    data_range: DataRange = None,
+    padding: Padding = "valid",
+    reduction: Reduction = "mean",
+    k1: float = 0.01,
+    k2: float = 0.03,
+    spatial_dims: int | None = None,
+) -> Tensor:
+    """Return multi-scale SSIM (Wang, Simoncelli and Bovik, 2003). The arguments are those of `ssim`.
 
-    As there, `img2` gets no gradient. With `train=False`, `img1` gets none either.
+    For each channel it is the product over scales of a factor to the power of its entry in `scale_weights`. The factor
+    is the mean contrast-structure term, and at the coarsest scale the mean SSIM. A factor f below 0.01 counts as
+    0.01² / (0.02 - f), which is positive, so that unrelated images have a gradient too.
 
-    >>> image = torch.rand(1, 3, 64, 64)
-    >>> fused_ssim(image, image)
+    >>> import torch
+    >>> image = torch.rand(1, 3, 176, 176)
+    >>> ms_ssim(image, image)
     tensor(1.)
     """
-    check_images(img1, img2, ("img1", "img2"))
-    if padding not in ("same", "valid"):
-        raise ValueError(f"padding must be 'same' or 'valid', but is {padding!r}")
-    with torch.set_grad_enabled(train and torch.is_grad_enabled()):
-        return ssim(img1, img2.detach(), data_range=1.0, padding=padding)
+    keywords = Keywords(
+        window_sizes=window_sizes,
+        window=window,
+        sigmas=sigmas,
+        padding=padding,
+        reduction=reduction,
+        k1=k1,
+        k2=k2,
+        spatial_dims=spatial_dims,
+        scale_weights=scale_weights,
+        result="multiscale",
+    )
+    return dispatch.compare(x, y, None, data_range, keywords)

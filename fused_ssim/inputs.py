@@ -6,6 +6,8 @@ from torch import Tensor
 from .settings import Settings
 
 Names = tuple[str, str]  # what the caller's signature calls the two images
+MOST_COLOUR_CHANNELS = 4
+_SHAPES = {2: "(H, W), (C, H, W) or (N, C, H, W)", 3: "(D, H, W), (C, D, H, W) or (N, C, D, H, W)"}
 
 
 def _check_tensor(name: str, tensor: Tensor) -> None:
@@ -18,40 +20,66 @@ def _check_tensor(name: str, tensor: Tensor) -> None:
 
 
 def check_images(x: Tensor, y: Tensor, names: Names) -> None:
+    """Check that x and y are dense, real tensors of one shape, on one device."""
     _check_tensor(names[0], x)
     _check_tensor(names[1], y)
     shape = x.shape
     if shape != y.shape:
         raise ValueError(f"{names[0]} has shape {tuple(shape)}, but {names[1]} has shape {tuple(y.shape)}")
-    if not 2 <= len(shape) <= 4:
-        raise ValueError(f"{names[0]} must be (H, W), (C, H, W) or (N, C, H, W), but has shape {tuple(shape)}")
     if x.numel() == 0:
         raise ValueError(f"{names[0]} is empty: it has shape {tuple(shape)}")
     if x.device != y.device:
         raise ValueError(f"{names[0]} is on {x.device}, but {names[1]} is on {y.device}")
 
 
-def check_size(x: Tensor, name: str, settings: Settings, halvings: int = 0) -> None:
-    size = max(settings.window_sizes)
+def check_shape(x: Tensor, name: str, settings: Settings) -> None:
+    """Check that x holds images or volumes, with their channels first, that are large enough for the windows."""
+    shape, dims, size = tuple(x.shape), settings.spatial_dims, max(settings.window_sizes)
+    if not dims <= len(shape) <= dims + 2:
+        raise ValueError(f"{name} must be {_SHAPES[dims]} for spatial_dims={dims}, but has shape {shape}")
+    # An image that is a few pixels wide and has many channels is surely one with its channels last.
+    if len(shape) > dims and shape[-1] <= MOST_COLOUR_CHANNELS and min(shape[-dims - 1 : -1]) >= max(size, 11):
+        order = (*range(len(shape) - dims - 1), len(shape) - 1, *range(len(shape) - dims - 1, len(shape) - 1))
+        raise ValueError(
+            f"{name} has shape {shape}, which would be {shape[-dims - 1]} channels with a width of {shape[-1]}. "
+            f"Its channels must come first: pass {name}.permute{order}"
+        )
+    halvings = len(settings.scale_weights) - 1 if settings.scale_weights else 0
     least = size if settings.padding == "valid" else size // 2 + 1 if settings.padding == "reflect" else 1
     least *= 2**halvings
-    shape = x.shape
-    if shape[-2] < least or shape[-1] < least:
+    if any(side < least for side in shape[-dims:]):
         raise ValueError(
-            f"{name} has shape {tuple(shape)}, so height {shape[-2]} and width {shape[-1]}, but both must be at "
-            f"least {least} for window_sizes={settings.window_sizes} with padding={settings.padding!r}"
+            f"{name} has shape {shape}, but its last {dims} sides must be at least {least} for "
+            f"window_sizes={settings.window_sizes} with padding={settings.padding!r}"
             + (f" at {halvings + 1} scales" if halvings else "")
         )
 
 
-def broadcast_mask(mask: Tensor, x: Tensor, name: str) -> Tensor:
+def broadcast_mask(mask: Tensor, x: Tensor, name: str, dtype: torch.dtype) -> Tensor:
+    """Return the mask with the shape of x, as booleans or as weights of the result's `dtype`."""
     _check_tensor("mask", mask)
-    if mask.dtype != torch.bool:
-        raise TypeError(f"mask must be boolean (True keeps a pixel), but has dtype {mask.dtype}")
+    if mask.dtype != torch.bool and not mask.is_floating_point():
+        raise TypeError(
+            f"mask must be boolean (True keeps a pixel) or hold float weights from 0 to 1, but has dtype {mask.dtype}"
+        )
     if mask.device != x.device:
         raise ValueError(f"mask is on {mask.device}, but {name} is on {x.device}")
     # Not left to expand, whose error cannot be caught under torch.compile.
     sides, shape = mask.shape, x.shape
     if len(sides) > len(shape) or any(sides[-i] not in (1, shape[-i]) for i in range(1, len(sides) + 1)):
         raise ValueError(f"mask has shape {tuple(sides)}, which does not broadcast to {name}'s {tuple(shape)}")
-    return mask.expand(shape)
+    return (mask if mask.dtype == torch.bool else mask.to(dtype)).expand(shape)
+
+
+def broadcast_ranges(ranges: Tensor, batch: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return one range for each image of the batch, with the shape (N, 1, ...) and the result's `dtype`."""
+    _check_tensor("data_range", ranges)
+    images, ones = batch.shape[0], (1,) * (batch.ndim - 1)
+    if ranges.numel() != 1 and (ranges.numel() != images or ranges.shape[0] != images):
+        raise ValueError(
+            f"data_range must hold one number, or one for each of the {images} images, but has shape "
+            f"{tuple(ranges.shape)}"
+        )
+    if ranges.device != batch.device and not ranges.is_cpu:
+        raise ValueError(f"data_range is on {ranges.device}, but the images are on {batch.device}")
+    return ranges.detach().to(batch.device, dtype, non_blocking=True).reshape(-1, *ones).expand(images, *ones)

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from . import dispatch
-from .inputs import check_images
-from .settings import DataRange, Padding, Reduction, Settings, WindowKind, resolve
+from .settings import DataRange, Keywords, Padding, Reduction, WindowKind, resolve
 
 
 class WeightedMultiWindowSSIM(torch.nn.Module):
@@ -21,20 +20,26 @@ class WeightedMultiWindowSSIM(torch.nn.Module):
     so identical images have loss 0 only if w_c = w_s^2.
 
     Args:
-        window_sizes: the sides of the windows, even or odd.
-        window_weights: the w_i, used as given; by default equal shares of 1.
-        w_m, w_s, w_c: factors on the mean, the standard deviation and the covariance.
+        window_sizes: The sides of the windows, even or odd.
+        window_weights: The w_i, which are used as given. By default they are equal shares of 1.
+        w_m, w_s, w_c: The factors on the mean, the standard deviation and the covariance.
         window: "gaussian", or "uniform", which uses sample statistics.
-        sigmas: of the Gaussians; by default 1.5 * size / 11.
-        data_range: L for [0, L], or (low, high); by default [0, 1] for floats and the dtype's span for integers.
+        sigmas: The standard deviations of the Gaussians. By default each is 1.5 * size / 11.
+        data_range: What is mapped to [0, 1]: a number L for [0, L], a pair (low, high), or a tensor with one L, or one
+            for each image. By default it is [0, 1] for floats and the dtype's span for integers.
         padding: "valid", "same" (zeros) or "reflect".
-        reduction: "mean", or "none" for one value per image.
+        reduction: "mean", or "none" for one value for each image.
+        k1, k2: The constants that keep the two fractions stable.
+        l1_weight: The weight of the mean absolute error, which is computed in the same pass.
+        spatial_dims: 2 for images, or 3 for volumes. By default only tensors of five dimensions are volumes.
 
     >>> prediction, target = torch.rand(2, 1, 64, 64, requires_grad=True), torch.rand(2, 1, 64, 64)
     >>> WeightedMultiWindowSSIM()(prediction, target).backward()
     >>> prediction.grad.shape
     torch.Size([2, 1, 64, 64])
     """
+
+    spatial_dims: int | None = None  # for modules that were pickled without it
 
     def __init__(
         self,
@@ -52,6 +57,7 @@ class WeightedMultiWindowSSIM(torch.nn.Module):
         k1: float = 0.01,
         k2: float = 0.03,
         l1_weight: float = 0.0,
+        spatial_dims: int | None = None,
     ) -> None:
         super().__init__()
         # Read on every call, so that a schedule may change them.
@@ -60,19 +66,42 @@ class WeightedMultiWindowSSIM(torch.nn.Module):
         self.window, self.sigmas = window, _hashable(sigmas)
         self.data_range, self.padding, self.reduction = _hashable(data_range), padding, reduction
         self.k1, self.k2, self.l1_weight = k1, k2, l1_weight
-        self._settings(torch.float32, torch.float32)  # reports a bad keyword now
+        self.spatial_dims = spatial_dims
+        static_range = None if isinstance(data_range, Tensor) else data_range
+        resolve(self._keywords(), static_range, torch.float32, torch.float32, 4)  # reports a bad keyword now
 
-    def _settings(self, x_dtype: torch.dtype, y_dtype: torch.dtype) -> Settings:
-        return resolve(
-            x_dtype, y_dtype, self.window_sizes, self.window_weights, self.w_m, self.w_s, self.w_c,
-            self.window, self.sigmas, self.data_range, self.padding, self.reduction, self.k1, self.k2,
-            self.l1_weight, True,
-        )  # fmt: skip
+    def _keywords(self) -> Keywords:
+        return Keywords(
+            window_sizes=self.window_sizes,
+            window_weights=self.window_weights,
+            w_m=self.w_m,
+            w_s=self.w_s,
+            w_c=self.w_c,
+            window=self.window,
+            sigmas=self.sigmas,
+            padding=self.padding,
+            reduction=self.reduction,
+            k1=self.k1,
+            k2=self.k2,
+            l1_weight=self.l1_weight,
+            spatial_dims=self.spatial_dims,
+            result="loss",
+        )
 
-    def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
-        """For (H, W), (C, H, W) or (N, C, H, W) images. Windows that touch a False of `mask` are left out."""
-        check_images(prediction, target, ("prediction", "target"))
-        return dispatch.evaluate(prediction, target, mask, self._settings(prediction.dtype, target.dtype), "prediction")
+    def forward(
+        self, prediction: Tensor, target: Tensor, mask: Tensor | None = None, data_range: DataRange = None
+    ) -> Tensor:
+        """Return the loss, as a scalar or with the shape (N,).
+
+        Args:
+            prediction, target: Images of shape (H, W), (C, H, W) or (N, C, H, W), or volumes with a depth D in front
+                of H.
+            mask: Booleans, or weights from 0 to 1, that broadcast to that shape. A window's statistics are taken over
+                its kept pixels, and it counts in the mean by how much of it is kept.
+            data_range: The range for this call, in place of the module's.
+        """
+        data_range = self.data_range if data_range is None else data_range
+        return dispatch.compare(prediction, target, mask, data_range, self._keywords(), ("prediction", "target"))
 
     def extra_repr(self) -> str:
         keywords = {name: value for name, value in vars(self).items() if name[0] != "_" and name != "training"}

@@ -4,24 +4,46 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import torch
 
-from .windows import default_sigma
+from .windows import Window, default_sigma, make_window
 
 WindowKind = Literal["gaussian", "uniform"]
 Padding = Literal["valid", "same", "reflect"]
 Reduction = Literal["mean", "none"]
-DataRange = float | tuple[float, float] | None
+DataRange = float | tuple[float, float] | torch.Tensor | None
 
 # Keeps the kernels' float32 constants, and their squares, finite.
 LARGEST_FACTOR = 1e6
 LARGEST_RANGE = 1e30
 
 
+class Keywords(NamedTuple):
+    """The keywords of a public function, as they were given. docs/interface.md describes them."""
+
+    window_sizes: Any = (11,)
+    window_weights: Any = None
+    w_m: Any = 1.0
+    w_s: Any = 1.0
+    w_c: Any = 1.0
+    window: Any = "gaussian"
+    sigmas: Any = None
+    padding: Any = "valid"
+    reduction: Any = "mean"
+    k1: Any = 0.01
+    k2: Any = 0.03
+    l1_weight: Any = 0.0
+    spatial_dims: Any = None
+    scale_weights: Any = None
+    result: Literal["similarity", "loss", "map", "multiscale"] = "similarity"
+
+
 class Settings(NamedTuple):
+    """What the kernels and the reference are asked to compute."""
+
     window_sizes: tuple[int, ...]
     window_weights: tuple[float, ...]
     sigmas: tuple[float, ...]  # 0 for a uniform window
@@ -36,10 +58,17 @@ class Settings(NamedTuple):
     padding: str
     reduction: str  # one value for each "batch", "image" or "plane", or the "map"
     as_loss: bool  # the sum of w_i (1 - SSIM_i), else of w_i SSIM_i
+    spatial_dims: int = 2
+    scale_weights: tuple[float, ...] | None = None  # the exponents of MS-SSIM
+
+    def windows(self) -> list[Window]:
+        described = zip(self.window_sizes, self.sigmas, self.window_weights, strict=True)
+        return [make_window(size, sigma, weight, self.spatial_dims) for size, sigma, weight in described]
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, (int, float, Real)) and not isinstance(value, bool)
+    """Equal numbers must be equally valid, such as 13 and 13.0, since the cache cannot tell them apart."""
+    return isinstance(value, (int, float, Real))
 
 
 def _as_float(number: Any) -> float:
@@ -47,7 +76,7 @@ def _as_float(number: Any) -> float:
     return float(operator.index(number) if isinstance(number, int) else number)
 
 
-def checked_factor(name: str, value: Any) -> float:
+def _checked_factor(name: str, value: Any) -> float:
     if not _is_number(value):
         raise TypeError(f"{name} must be a Python number, but is {value!r}")
     if not 0 <= value <= LARGEST_FACTOR:
@@ -55,18 +84,18 @@ def checked_factor(name: str, value: Any) -> float:
     return _as_float(value)
 
 
-def checked_positive(name: str, value: Any) -> float:
-    if checked_factor(name, value) < 1 / LARGEST_FACTOR:
+def _checked_positive(name: str, value: Any) -> float:
+    if _checked_factor(name, value) < 1 / LARGEST_FACTOR:
         raise ValueError(f"{name} must be positive, but is {value!r}")
     return _as_float(value)
 
 
 def _checked_size(name: str, value: Any) -> int:
-    if not isinstance(value, (int, Integral)):
+    if not _is_number(value) or value % 1 != 0:
         raise TypeError(f"{name} must be an integer, but is {value!r}")
     if int(value) < 3:
         raise ValueError(f"{name} must be at least 3, but is {value!r}")
-    return operator.index(value)
+    return operator.index(value) if isinstance(value, int) else int(value)
 
 
 def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
@@ -74,8 +103,10 @@ def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
         raise ValueError(f"{name} must be one of {choices}, but is {value!r}")
 
 
-def checked_each(name: str, values: Any, check: Callable[[str, Any], Any], count: int | None = None) -> tuple[Any, ...]:
-    """Checks a sequence, or one value that stands for a sequence of one."""
+def _checked_each(
+    name: str, values: Any, check: Callable[[str, Any], Any], count: int | None = None
+) -> tuple[Any, ...]:
+    """Check a sequence, or one value that stands for a sequence of one."""
     listed = tuple(values) if isinstance(values, Iterable) else (values,)
     if len(listed) == 0:
         raise ValueError(f"{name} must not be empty, but is {values!r}")
@@ -93,75 +124,74 @@ def _resolve_range(data_range: Any, dtype: torch.dtype) -> tuple[float, float]:
         return float(torch.iinfo(dtype).min), float(torch.iinfo(dtype).max)
     ends = data_range if isinstance(data_range, Sequence) else (0, data_range)
     if len(ends) != 2 or not (_is_number(ends[0]) and _is_number(ends[1])):
-        raise TypeError(f"data_range must be None, a Python number or (low, high), but is {data_range!r}")
+        raise TypeError(
+            f"data_range must be None, a number, a tensor, or two Python numbers (low, high), but is {data_range!r}"
+        )
     low, high = _as_float(ends[0]), _as_float(ends[1])
     if not (-math.inf < low < high < math.inf and 1 / LARGEST_RANGE <= high - low <= LARGEST_RANGE):
         raise ValueError(f"data_range must have a positive width, from 1e-30 to 1e30, but is {data_range!r}")
     return low, high
 
 
-def _resolve(
-    x_dtype: torch.dtype,
-    y_dtype: torch.dtype,
-    window_sizes: Any,
-    window_weights: Any,
-    w_m: Any,
-    w_s: Any,
-    w_c: Any,
-    window: Any,
-    sigmas: Any,
-    data_range: Any,
-    padding: Any,
-    reduction: Any,
-    k1: Any,
-    k2: Any,
-    l1_weight: Any = 0.0,
-    as_loss: bool = False,
-    unreduced: str | None = None,
-) -> Settings:
-    """`unreduced` is "plane" or "map", for callers that do the rest of the reduction themselves."""
-    _check_choice("window", window, ("gaussian", "uniform"))
-    _check_choice("padding", padding, ("valid", "same", "reflect"))
-    _check_choice("reduction", reduction, ("mean", "none"))
-    sizes = checked_each("window_sizes", window_sizes, _checked_size)
-    count = len(sizes)
-    if window_weights is None:
-        window_weights = (1 / count,) * count
-    weights = checked_each("window_weights", window_weights, checked_factor, count)
+def _resolve_windows(keywords: Keywords) -> tuple[tuple[int, ...], tuple[float, ...], tuple[float, ...]]:
+    """Return the sizes, weights and sigmas of the windows whose weight is not 0."""
+    _check_choice("window", keywords.window, ("gaussian", "uniform"))
+    sizes = _checked_each("window_sizes", keywords.window_sizes, _checked_size)
+    count, sigmas = len(sizes), keywords.sigmas
+    if keywords.result == "map" and count != 1:
+        raise ValueError(f"a map is of one window, but window_sizes is {keywords.window_sizes!r}")
+    weights = (1 / count,) * count if keywords.window_weights is None else keywords.window_weights
+    weights = _checked_each("window_weights", weights, _checked_factor, count)
     if sigmas is None:
-        sigmas = [default_sigma(size) if window == "gaussian" else 0.0 for size in sizes]
-    elif window == "gaussian":
-        sigmas = checked_each("sigmas", sigmas, checked_positive, count)
+        sigmas = [default_sigma(size) if keywords.window == "gaussian" else 0.0 for size in sizes]
+    elif keywords.window == "gaussian":
+        sigmas = _checked_each("sigmas", sigmas, _checked_positive, count)
     else:
         raise ValueError(f"sigmas is {sigmas!r}, but a uniform window has none")
-
     used = [i for i in range(count) if weights[i] > 0] or [0]
+    return tuple([sizes[i] for i in used]), tuple([weights[i] for i in used]), tuple([sigmas[i] for i in used])
+
+
+def _resolve(keywords: Keywords, data_range: Any, x_dtype: torch.dtype, y_dtype: torch.dtype, ndim: int) -> Settings:
+    _check_choice("padding", keywords.padding, ("valid", "same", "reflect"))
+    _check_choice("reduction", keywords.reduction, ("mean", "none"))
+    if keywords.spatial_dims not in (None, 2, 3):
+        raise ValueError(f"spatial_dims must be 2, 3 or None, but is {keywords.spatial_dims!r}")
+    sizes, weights, sigmas = _resolve_windows(keywords)
+    scale_weights = None
+    if keywords.result == "multiscale":
+        scale_weights = _checked_each("scale_weights", keywords.scale_weights, _checked_positive)
     return Settings(
-        window_sizes=tuple([sizes[i] for i in used]),
-        window_weights=tuple([weights[i] for i in used]),
-        sigmas=tuple([sigmas[i] for i in used]),
+        window_sizes=sizes,
+        window_weights=weights,
+        sigmas=sigmas,
         x_range=_resolve_range(data_range, x_dtype),
         y_range=_resolve_range(data_range, y_dtype),
-        w_m=checked_factor("w_m", w_m),
-        w_s=checked_factor("w_s", w_s),
-        w_c=checked_factor("w_c", w_c),
-        k1=checked_factor("k1", k1),
-        k2=checked_factor("k2", k2),
-        l1_weight=checked_factor("l1_weight", l1_weight),
-        padding=padding,
-        reduction=unreduced or ("batch" if reduction == "mean" else "image"),
-        as_loss=as_loss,
+        w_m=_checked_factor("w_m", keywords.w_m),
+        w_s=_checked_factor("w_s", keywords.w_s),
+        w_c=_checked_factor("w_c", keywords.w_c),
+        k1=_checked_factor("k1", keywords.k1),
+        k2=_checked_factor("k2", keywords.k2),
+        l1_weight=_checked_factor("l1_weight", keywords.l1_weight),
+        padding=keywords.padding,
+        reduction="map" if keywords.result == "map" else "batch" if keywords.reduction == "mean" else "image",
+        as_loss=keywords.result == "loss",
+        spatial_dims=3 if keywords.spatial_dims == 3 or (keywords.spatial_dims is None and ndim > 4) else 2,
+        scale_weights=scale_weights,
     )
 
 
-_resolve_cached = functools.lru_cache(maxsize=256, typed=True)(_resolve)
+resolve_cached = functools.lru_cache(maxsize=256)(_resolve)
 
 
-def resolve(*arguments: Any) -> Settings:
-    """Takes the arguments of `_resolve`. On a small image, checking them anew would take longer than the kernel."""
+def resolve(keywords: Keywords, data_range: Any, x_dtype: torch.dtype, y_dtype: torch.dtype, ndim: int) -> Settings:
+    """Check the keywords, and return the settings for inputs of these dtypes and this number of dimensions.
+
+    The result is cached, since on a small image the checks would take longer than the kernel.
+    """
     if not torch.compiler.is_compiling():
         try:
-            return _resolve_cached(*arguments)
+            return resolve_cached(keywords, data_range, x_dtype, y_dtype, ndim)
         except TypeError:  # a list, which has no hash; or a wrong type, which the next line reports
             pass
-    return _resolve(*arguments)
+    return _resolve(keywords, data_range, x_dtype, y_dtype, ndim)

@@ -1,18 +1,52 @@
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from fused_ssim import native
 
-from .emulator import CPU, SMALL_GPU, Emulator
+from .emulator import SMALL_GPU, Emulator, Machine
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of whatever modules are loaded, so its examples would depend on the tests chosen.
+providers._get_local_constants = lambda: providers._local_constants
 
-GPU = pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")])
-EMULATORS = {"cuda-asan": ("asan", SMALL_GPU), "cuda-tsan": ("tsan", SMALL_GPU), "cpu-asan": ("asan", CPU)}
+GPU = pytest.param("cuda", marks=pytest.mark.gpu)
+SANITIZED_GPUS = {"cuda-asan": ("asan", SMALL_GPU), "cuda-tsan": ("tsan", SMALL_GPU)}
+# The vector widths that this machine may lack are compiled for what it has.
+SANITIZED_CPUS = {f"{name}-asan": ("asan", Machine(3, instruction_set=name)) for name in ("baseline", "avx512")}
+OTHER_BUILDS = {
+    "avx2-asan": ("asan", Machine(3, instruction_set="avx2")),
+    "clang": ("clang", Machine(3)),
+    "neon": ("aarch64", Machine(3, instruction_set="neon")),
+}
+EMULATED = SANITIZED_GPUS | SANITIZED_CPUS | OTHER_BUILDS
+
+
+def emulated(names):
+    marks = {name: [pytest.mark.emulator] + [pytest.mark.exhaustive] * (name in OTHER_BUILDS) for name in names}
+    return [pytest.param(name, marks=marks[name]) for name in names]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="also run the long sweeps and the other compilers")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_left_out(item):
+        return item.get_closest_marker("exhaustive") and not config.getoption("--exhaustive")
+
+    for item in items:
+        # `sweep` marks a test that is quick on real devices, and long or of unusual windows in the emulator.
+        if item.get_closest_marker("sweep") and item.get_closest_marker("emulator"):
+            item.add_marker(pytest.mark.exhaustive)
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="no GPU"))
+    config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+    items[:] = [item for item in items if not is_left_out(item)]
 
 
 @pytest.fixture(autouse=True)
@@ -21,17 +55,17 @@ def _seed():
 
 
 @pytest.fixture
-def emulate(monkeypatch):
-    """emulate(sanitizer, machine) sends the test's CPU tensors to the emulator."""
+def emulate(monkeypatch, request):
+    """emulate(toolchain, machine) sends the test's CPU tensors to the emulator."""
 
-    def start(sanitizer, machine):
-        emulator = Emulator(sanitizer, machine)
+    def start(toolchain, machine):
+        emulator = Emulator(toolchain, machine, bool(request.node.get_closest_marker("exhaustive")))
         monkeypatch.setattr(native, "_fused_ssim", emulator)
-        native._plan.cache_clear()
+        native.evaluator.cache_clear()
         return emulator
 
     yield start
-    native._plan.cache_clear()
+    native.evaluator.cache_clear()
 
 
 @pytest.fixture(params=["cpu", GPU])
@@ -40,17 +74,19 @@ def device(request):
     return request.param
 
 
-@pytest.fixture(params=["cpu", GPU, *[pytest.param(name, marks=pytest.mark.emulator) for name in EMULATORS]])
+def device_of(name, emulate):
+    if name in EMULATED:
+        emulate(*EMULATED[name])
+    return "cpu" if name in EMULATED else name
+
+
+@pytest.fixture(params=["cpu", GPU, *emulated(EMULATED)])
 def backend(request, emulate):
-    """The device of each back end: the real ones, and both kernels under sanitizers."""
-    if request.param not in EMULATORS:
-        return request.param
-    emulate(*EMULATORS[request.param])
-    return "cpu"
+    """The device of each back end: the real ones, and both kernels in the emulator."""
+    return device_of(request.param, emulate)
 
 
-@pytest.fixture(params=["cpu", pytest.param("cpu-asan", marks=pytest.mark.emulator)])
+@pytest.fixture(params=["cpu", *emulated(SANITIZED_CPUS | OTHER_BUILDS)])
 def cpu_backend(request, emulate):
-    """The CPU kernel, as it is and under ASan."""
-    if request.param in EMULATORS:
-        emulate(*EMULATORS[request.param])
+    """Each build of the CPU kernel."""
+    return device_of(request.param, emulate)

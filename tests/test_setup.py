@@ -19,10 +19,13 @@ def install(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
     def write(name, output):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(f"#!/bin/sh\nprintf '{output}'\n")
         (tmp_path / name).chmod(0o755)
 
-    write("nvcc", "compute_75\\ncompute_86\\ncompute_90\\n")
+    monkeypatch.setattr(setup, "TOOLKIT_FOLDERS", str(tmp_path / "cuda*"))
+    monkeypatch.setattr(setup, "driver_cuda_major", lambda: 0)
+    write("nvcc", "release 12.4\\ncompute_75\\ncompute_86\\ncompute_90\\n")
     return write
 
 
@@ -50,6 +53,16 @@ def test_a_bad_architecture_is_named(install, monkeypatch):
         setup.cuda_options()
 
 
+@pytest.mark.parametrize(("driver", "first", "reason"), [(12, "11.5", "need 12.0"), (12, "13.0", "later than CUDA 12")])
+def test_the_first_nvcc_that_can_work_is_taken(install, monkeypatch, tmp_path, driver, first, reason):
+    monkeypatch.setattr(setup, "driver_cuda_major", lambda: driver)
+    install("nvcc", f"release {first},")
+    with pytest.raises(SystemExit, match=f"CUDA {first}.*{reason}.*FUSED_SSIM_CUDA=0"):
+        setup.cuda_options()
+    install("cuda-12.4/nvcc", "release 12.4,")
+    assert setup.find_nvcc() == str(tmp_path / "cuda-12.4/nvcc")
+
+
 def test_cuda_can_be_left_out(install, monkeypatch):
     monkeypatch.setenv("FUSED_SSIM_CUDA", "0")
     assert setup.cuda_options() == {}
@@ -68,8 +81,7 @@ def test_nvcc_comes_from_wheels_only_where_it_is_needed_and_can_run(
     from_wheel = shutil.copy(tmp_path / "nvcc", site / "nvidia/cu13/bin")
     monkeypatch.syspath_prepend(site)
     install("nvcc", f"Cuda compilation tools, release {toolkit}, V{toolkit}.1")
-    from_toolkit = toolkit and str(tmp_path / "nvcc")
-    monkeypatch.setattr(setup, "toolkit_nvcc", lambda: from_toolkit)
+    from_toolkit = str(tmp_path / "nvcc") if toolkit else (tmp_path / "nvcc").unlink()
     monkeypatch.setattr(setup, "driver_cuda_major", lambda: driver)
 
     assert setup.build_requirements() == [setup.NVCC_WHEELS] * takes_wheels

@@ -9,6 +9,12 @@
 
 namespace ssim::cuda {
 
+// All bands but the last walk as many rows as the first.
+inline int rows_walked(const Pass& pass, int band) {
+  const Span rows = pass.rows.span(band);
+  return (pass.gradients ? rows.owned.end : rows.summed.end) - rows.pixels.begin;
+}
+
 // In the time that one warp takes to issue a chunk. The kernel is bound by instruction issue, and each of
 // an SM's four schedulers issues for its own warps.
 inline double estimated_time(const Pass& pass, int threads, int resident_blocks, int multiprocessors) {
@@ -19,7 +25,7 @@ inline double estimated_time(const Pass& pass, int threads, int resident_blocks,
     return blocks == 0 ? 0 : std::max(warps, LATENCY) * (blocks == 1 ? LONE_BLOCK : 1);
   };
   const int64_t blocks = ceil_div<int64_t>(pass.tiles(), multiprocessors);
-  const int chunks = ceil_div(pass.rows.longest_tile() - (pass.gradients ? 0 : pass.rows.halo), CHUNK);
+  const int chunks = ceil_div(std::max(rows_walked(pass, 0), rows_walked(pass, pass.rows.tiles - 1)), CHUNK);
   const int start_and_end = 1;
   return (blocks / resident_blocks * wave(resident_blocks) + wave(blocks % resident_blocks)) * (chunks + start_and_end);
 }
@@ -44,7 +50,7 @@ int choose_grid(Pass& pass, int thread_limit, int multiprocessors, ResidentBlock
       pass.rows = trial.rows, pass.columns = trial.columns;
     }
   }
-  if (best_threads == 0) throw std::runtime_error("fused_ssim: this GPU has too little shared memory for the window");
+  if (best_threads == 0) throw std::runtime_error("fused_ssim: no block width suits this GPU and window");
   return best_threads;
 }
 

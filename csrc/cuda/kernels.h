@@ -1,13 +1,13 @@
-// The SSIM kernels of each window size. Each size is compiled by itself, so that builds run in parallel.
+// The SSIM kernels of each window size. They are compiled a few sizes at a time, so that builds run in parallel.
 #pragma once
 
-#include "pass.h"
+#include "cuda/block.h"
 
 namespace ssim::cuda {
 
-using SsimKernel = void (*)(Job);
+using SsimKernel = void (*)(KernelJob);
 
 template <int K>
-SsimKernel find_kernel(int gradients, bool general);
+SsimKernel find_kernel(int gradients, Variant variant);
 
 }  // namespace ssim::cuda

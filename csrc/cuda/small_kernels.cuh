@@ -2,61 +2,68 @@
 #pragma once
 
 #include "cuda/block_sum.cuh"
-#include "cuda/tuples.cuh"
+#include "schedule.h"
 
 namespace ssim::cuda {
 
-struct CountJob {
-  Census census;  // its columns are cut for one warp each
-  const uint8_t* mask;
-  unsigned long long* counts;
-};
-
-// One warp for each tile, and one lane for each column of windows. Integer atomics repeat exactly.
-__global__ void count_kernel(const __grid_constant__ CountJob job) {
+// One thread for each column of a tile in one slice. The sum is NaN if a weight is not between 0 and 1.
+__global__ void census_kernel(const __grid_constant__ CensusJob<float> job) {
   const Census& census = job.census;
   const Tile tile = census.tile(blockIdx.x);
-  const Span &rows = tile.rows, &columns = tile.columns;
-  const int column = columns.pixels.begin + threadIdx.x;
-  const uint64_t window = ((uint64_t{2} << census.columns.halo) - 1) << threadIdx.x;
+  const int slice = tile.slices.pixels.begin, column = tile.columns.pixels.begin + threadIdx.x;
+  const Range rows = tile.rows.pixels;
+  const int64_t top = tile.offset(census.mask.strides, census.slices.source(slice), 0, census.columns.source(column));
 
-  const auto dropped = [&](int row, int at) {
-    const bool zero_padding = census.padding == Padding::same &&
-                              !(census.rows.image().contains(row) && census.columns.image().contains(at));
-    return !job.mask[tile.offset(census.mask, census.rows.source(row), census.columns.source(at))] && !zero_padding;
-  };
-
-  int clean_rows = 0;
-  unsigned long long count = 0;
-  for (int top = rows.pixels.begin; top < rows.pixels.end; top += CHUNK) {
-    bool left[CHUNK], right[CHUNK];  // loaded ahead of the votes, which would wait for each
-    SSIM_UNROLL
-    for (int i = 0; i < CHUNK; ++i) left[i] = dropped(top + i, column), right[i] = dropped(top + i, column + WARP);
+  double sum = 0;
+  for (int first = rows.begin; column < tile.columns.pixels.end && first < rows.end; first += CHUNK) {
+    float weights[CHUNK], part = 0;  // all loaded before the first is used, which would wait for it
     SSIM_UNROLL
     for (int i = 0; i < CHUNK; ++i) {
-      const uint64_t low = __ballot_sync(~0u, left[i]), high = __ballot_sync(~0u, right[i]);
-      clean_rows = (low | high << WARP) & window ? 0 : clean_rows + 1;
-      count += clean_rows > census.rows.halo && top + i < rows.pixels.end;
+      const int64_t offset = top + census.rows.source(first + i) * census.mask.strides.row;
+      weights[i] = census.mask.dtype == Dtype::boolean ? static_cast<const uint8_t*>(job.buffers.mask)[offset]
+                                                       : static_cast<const float*>(job.buffers.mask)[offset];
     }
+    SSIM_UNROLL
+    for (int i = 0; i < CHUNK; ++i) {
+      const float weight = weights[i] >= 0 && weights[i] <= 1 ? weights[i] : NAN;
+      if (first + i < rows.end) part += weight * job.coverage(census.rows, first + i);
+    }
+    sum += part * job.coverage(census.columns, column) * job.slice_coverage(slice);
   }
-  count = warp_sum(columns.summed.contains(column) ? count : 0);
-  if (threadIdx.x == 0) atomicAdd(job.counts + census.counts_at + tile.group, count * census.copies);
+  sum = block_sum(sum);
+  if (threadIdx.x == 0) job.buffers.workspace[census.slot(tile)] = sum;
 }
 
+template <class Result>
 struct TotalJob {
-  const double* sums;
-  int64_t sums_per_group;
-  double base;
-  float* value;
+  Total total;
+  const double* workspace;
+  Result* results;
 };
 
 // One block for each result.
-__global__ void total_kernel(const __grid_constant__ TotalJob job) {
-  const double* sums = job.sums + blockIdx.x * job.sums_per_group;
-  double total = 0;
-  for (int64_t i = threadIdx.x; i < job.sums_per_group; i += blockDim.x) total += sums[i];
-  total = block_sum(total);
-  if (threadIdx.x == 0) job.value[blockIdx.x] = float(job.base + total);
+template <class Result>
+__global__ void total_kernel(const __grid_constant__ TotalJob<Result> job) {
+  const double* sums = job.total.sums(job.workspace, blockIdx.x);
+  double sum = 0;
+  for (int64_t i = threadIdx.x; i < job.total.slots_per_group; i += blockDim.x) sum += sums[i];
+  sum = block_sum(sum);
+  if (threadIdx.x == 0) job.results[blockIdx.x] = Result(job.total.base + job.total.factor * sum);
+}
+
+template <class Step>
+struct StepJob {
+  Step step;  // one of those in multiscale.h
+  int64_t rows;
+  int columns;
+};
+
+// One warp for each row.
+template <class Step>
+__global__ void step_kernel(const __grid_constant__ StepJob<Step> job) {
+  const int64_t warps = blockDim.x / WARP;
+  for (int64_t row = blockIdx.x * warps + threadIdx.x / WARP; row < job.rows; row += gridDim.x * warps)
+    job.step(row, threadIdx.x % WARP, job.columns, WARP);
 }
 
 struct ScaleJob {
@@ -72,7 +79,7 @@ __global__ void scale_kernel(const __grid_constant__ ScaleJob job) {
   const int64_t first = int64_t{blockIdx.x} * blockDim.x + threadIdx.x, quads = job.count / 4;
   for (int64_t i = first; i < quads; i += int64_t{gridDim.x} * blockDim.x) {
     float4& quad = reinterpret_cast<float4*>(job.data)[i];
-    quad = scaled(factor, quad);
+    quad = {factor * quad.x, factor * quad.y, factor * quad.z, factor * quad.w};
   }
   if (first < job.count % 4) job.data[4 * quads + first] *= factor;
 }

@@ -1,104 +1,96 @@
-"""Stands in for the native module, and runs each call in a program that is built with a sanitizer.
+"""Stands in for the native module, and runs each call in a program that is built with a sanitizer or for another CPU.
 
 Tests reach it through the public interface, with CPU tensors.
 """
 
 import ctypes
 import functools
-import math
-import struct
-import subprocess
-from pathlib import Path
+import itertools
 from types import SimpleNamespace
 from typing import NamedTuple
 
-import _fused_ssim
-import cmake
-import ninja
+import pytest
+import torch
 
-SOURCE = Path(__file__).parent
-BUILD = SOURCE.parents[1] / "build"
-SANITIZERS = {"asan": "address", "tsan": "thread"}
-ITEM_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "uint8": 1, "uint16": 2}
+from fused_ssim import native, ops, reference
+
+from .programs import program
+
+DTYPES = *native.DTYPES, torch.bool
+EVALUATE, SCALE = range(2)
+_keys = itertools.count()
 
 
 class Machine(NamedTuple):
-    backend: str
     multiprocessors: int  # or threads
-    shared_bytes: int
+    shared_bytes: int = 0  # none on a CPU
+    instruction_set: str = ""
+    block_width: int = 0
 
 
-RTX_3090 = Machine("cuda", 82, 99 * 1024)
-H100 = Machine("cuda", 132, 227 * 1024)
-ONE_SM = Machine("cuda", 1, 227 * 1024)  # gets the widest blocks
-SMALL_GPU = Machine("cuda", 3, 44 * 1024)  # gets several strips and bands from small images
-CPU = Machine("cpu", 3, 0)
+RTX_3090 = Machine(82, 99 * 1024)
+H100 = Machine(132, 227 * 1024)
+ONE_SM = Machine(1, 227 * 1024)  # gets the widest blocks
+SMALL_GPU = Machine(3, 44 * 1024)  # gets several strips and bands from small images
 
 
-@functools.cache
-def program(sanitizer):
-    folder, run_cmake = BUILD / f"emulator-{sanitizer}", Path(cmake.CMAKE_BIN_DIR, "cmake")
-    options = f"-DSANITIZER={SANITIZERS[sanitizer]}", f"-DCMAKE_MAKE_PROGRAM={Path(ninja.BIN_DIR, 'ninja')}"
-    subprocess.run([run_cmake, "-G", "Ninja", "-S", SOURCE, "-B", folder, *options], check=True)
-    subprocess.run([run_cmake, "--build", folder], check=True)
-    return folder / "emulator"
+def extent(tensor):
+    """The bytes from the tensor's first element to its last, as far as its storage has them."""
+    elements = 1 + sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    stored = tensor.untyped_storage().nbytes() - tensor.storage_offset() * tensor.itemsize
+    return max(0, min(elements * tensor.itemsize, stored))
 
 
-def encode(item):
-    """Numbers as doubles; a tuple as its items; a list or bytes with its length in front."""
-    if isinstance(item, bytes):
-        return encode(len(item)) + item
-    if isinstance(item, list):
-        return encode((len(item), *item))
-    if isinstance(item, tuple):
-        return b"".join(map(encode, item))
-    return struct.pack("d", item if isinstance(item, float) else int(item))
-
-
-def extent(shape, strides):
-    return 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+def described(tensor):
+    if tensor is None:
+        return b"", False
+    if tensor.dtype not in DTYPES or tensor.ndim not in (4, 5) or tensor.is_neg():
+        raise ValueError("fused_ssim: the kernels do not read such a tensor")
+    shape, strides = (
+        (*dims[:2], *[of_one_slice] * (5 - tensor.ndim), *dims[2:])
+        for dims, of_one_slice in ((tensor.shape, 1), (tensor.stride(), 0))
+    )
+    content = ctypes.string_at(tensor.data_ptr(), extent(tensor))
+    return content, True, DTYPES.index(tensor.dtype), tensor.ndim, shape, strides
 
 
 class Emulator:
-    def __init__(self, sanitizer, machine):
-        self.sanitizer, self.machine = sanitizer, machine
+    def __init__(self, toolchain, machine, exhaustive):
+        target = "exhaustive" if exhaustive and toolchain in ("asan", "tsan") else "quick"
+        self.program, self.machine = program(toolchain, target, machine.instruction_set), machine
 
-    def __getattr__(self, name):
-        return getattr(_fused_ssim, name)
-
-    Problem = SimpleNamespace
-    Input = Window = staticmethod(lambda *fields: fields)
-
-    def call(self, job, *items):
-        command = [program(self.sanitizer), job, *map(str, self.machine[1:])]
-        # Older sanitizers cannot start under the address randomisation of newer kernels.
-        result = subprocess.run(["setarch", "-R", *command], input=encode(items), capture_output=True, timeout=300)
-        assert result.returncode == 0, result.stderr.decode()[:6000]
-        return result.stdout
-
-    def cpu_plan(self, problem, threads):
-        return SimpleNamespace(workspace_bytes=0, run=functools.partial(self.run, problem))
-
-    def run(self, p, x, y, mask, upstream, value, gradient_x, gradient_y, workspace, stream):
-        lost = len(p.windows[0][0]) - 1 if p.padding.name == "valid" else 0
-        map_shape = (*p.shape[:2], p.shape[2] - lost, p.shape[3] - lost)
-        values = math.prod(map_shape if p.reduction.name == "map" else p.shape[: int(p.reduction)])
-        outputs = [(value, 0 if upstream else 4 * values)]
-        outputs += [(address, 4 * math.prod(p.shape) if address else 0) for address in (gradient_x, gradient_y)]
-
-        def copy(address, shape, strides, item_bytes):
-            return ctypes.string_at(address, extent(shape, strides) * item_bytes) if address else b""
-
-        written = self.call(
-            self.machine.backend,
-            (p.shape, p.x, p.y, [p.mask] if p.mask else [], [tuple(p.map)] if p.map else [], list(p.gradients)),
-            (p.windows, p.w_m, p.w_s, p.w_c, p.k1, p.k2, p.l1_weight, p.padding, p.reduction, p.as_loss),
-            copy(x, p.shape, p.x[1], ITEM_BYTES[p.x[0].name]),
-            copy(y, p.shape, p.y[1], ITEM_BYTES[p.y[0].name]),
-            copy(mask, p.shape, p.mask, 1),
-            copy(upstream, map_shape, p.map, 4),
-            *[size for _, size in outputs],
+    def call(self, job, message, outputs):
+        machine = self.machine
+        return self.program.call(
+            (job, machine.multiprocessors, machine.shared_bytes, machine.block_width, message), outputs
         )
-        for address, size in outputs:
-            ctypes.memmove(address, written[:size], size)
-            written = written[size:]
+
+    def Evaluator(self, settings):
+        return SimpleNamespace(evaluate=functools.partial(self.evaluate, next(_keys), settings))
+
+    def evaluate(self, key, settings, x, y, mask, ranges, upstream, needs_x, needs_y, threads, stream):
+        dtype, on_gpu = reference.result_dtype(x, y), self.machine.shared_bytes > 0
+        if on_gpu and dtype == torch.float64:
+            pytest.skip("a GPU sends float64 to the reference")
+        inputs = tuple(map(described, (x, y, mask, ranges, upstream)))
+        shape = [max(side, 0) for side in ops._value_shape(x.shape, settings)]
+        value = torch.full(shape, torch.nan, dtype=dtype) if upstream is None else None
+        gradients = [
+            torch.full_like(image, torch.nan, dtype=dtype) if needed else None
+            for image, needed in ((x, needs_x), (y, needs_y))
+        ]
+        message = (
+            key,
+            (settings.windows(), settings.x_range, settings.y_range, settings.w_m, settings.w_s, settings.w_c),
+            (settings.k1, settings.k2, settings.l1_weight, ("valid", "same", "reflect").index(settings.padding)),
+            (("batch", "image", "plane", "map").index(settings.reduction), settings.as_loss, settings.spatial_dims),
+            list(settings.scale_weights or ()),
+            0 if on_gpu else -1,
+            inputs,
+            tuple(map(described, gradients)),
+            b"" if value is None else value.numpy().tobytes(),
+        )
+        for tensor, content in zip([*gradients, value], self.call(EVALUATE, message, 3), strict=True):
+            if tensor is not None:
+                ctypes.memmove(tensor.data_ptr(), content, len(content))
+        return value, *gradients

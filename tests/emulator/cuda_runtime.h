@@ -1,15 +1,15 @@
-// As much of CUDA as csrc/ uses, with one OS thread for each CUDA thread. Blocks run one after another.
+// As much of CUDA as csrc/ uses, with one fiber for each CUDA thread. Blocks run one after another.
 #pragma once
 
 #include <math.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <map>
-#include <thread>
 #include <vector>
+
+#include "fibers.h"
 
 #define __global__
 #define __device__
@@ -27,7 +27,8 @@ struct dim3 {
   dim3(unsigned size = 0) : x(size) {}
 };
 
-inline thread_local dim3 threadIdx, blockIdx;
+#define threadIdx dim3(emulator::thread_index())
+#define blockIdx dim3(emulator::block_indices[emulator::thread_index()])
 inline dim3 blockDim, gridDim;
 
 namespace emulator {
@@ -38,21 +39,7 @@ constexpr unsigned WARP = 32;
 inline int multiprocessors, shared_limit;
 inline std::map<void*, int> shared_granted;  // by kernel
 
-// Two barriers, used in turn. With one, TSan would order a thread that wakes late after all that the others
-// did before their next wait, and so miss the very races that a missing __syncthreads causes.
-class Barrier {
- public:
-  void start(unsigned threads) {
-    for (pthread_barrier_t& barrier : barriers_) pthread_barrier_init(&barrier, nullptr, threads);
-  }
-  ~Barrier() {
-    for (pthread_barrier_t& barrier : barriers_) pthread_barrier_destroy(&barrier);
-  }
-  void wait(unsigned turn) { pthread_barrier_wait(&barriers_[turn % 2]); }
-
- private:
-  pthread_barrier_t barriers_[2];
-};
+inline unsigned block_indices[MOST_THREADS];
 
 struct Warp {
   Barrier barrier;
@@ -69,20 +56,16 @@ inline Block* block;
 
 // Gives every lane the values of all lanes.
 inline const uint64_t* exchange(uint64_t value) {
-  thread_local unsigned turn = 0;
-  Warp& warp = block->warps[threadIdx.x / WARP];
-  uint64_t* values = warp.values[turn % 2];
-  values[threadIdx.x % WARP] = value;
-  warp.barrier.wait(turn++);
+  Warp& warp = block->warps[thread_index() / WARP];
+  uint64_t* values = warp.values[warp.barrier.generation() % 2];
+  values[thread_index() % WARP] = value;
+  warp.barrier.wait(WARP);
   return values;
 }
 
 }  // namespace emulator
 
-inline void __syncthreads() {
-  thread_local unsigned turn = 0;
-  emulator::block->barrier.wait(turn++);
-}
+inline void __syncthreads() { emulator::block->barrier.wait(blockDim.x); }
 
 template <class T>
 T __shfl_down_sync(unsigned, T value, unsigned step) {
@@ -95,15 +78,10 @@ T __shfl_down_sync(unsigned, T value, unsigned step) {
   return value;
 }
 
-inline unsigned __ballot_sync(unsigned, bool vote) {
-  const uint64_t* votes = emulator::exchange(vote);
-  unsigned bits = 0;
-  for (unsigned lane = 0; lane < emulator::WARP; ++lane) bits |= unsigned(votes[lane]) << lane;
-  return bits;
-}
-
 template <class T>
-T __ldg(const T* from) { return *from; }
+T __ldg(const T* from) {
+  return *from;
+}
 
 inline float __uint_as_float(unsigned bits) {
   float value;
@@ -168,23 +146,15 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Argument), dim3 grid, dim3 threads, 
     return cudaErrorInvalidValue;
   }
   Block state{{}, std::vector<Warp>(threads.x / WARP), std::vector<char>(shared)};
-  state.barrier.start(threads.x);
-  for (Warp& warp : state.warps) warp.barrier.start(WARP);
   block = &state, gridDim = grid, blockDim = threads;
-
-  std::vector<std::thread> pool;
-  for (unsigned thread = 0; thread < threads.x; ++thread) {
-    pool.emplace_back([&, thread] {
-      threadIdx = thread;
-      for (unsigned index = 0; index < grid.x; ++index) {
-        blockIdx = index;
-        if (thread == 0) std::fill(state.shared.begin(), state.shared.end(), char(0xff));  // NaN
-        __syncthreads();
-        kernel(*static_cast<Argument*>(arguments[0]));
-        __syncthreads();
-      }
-    });
-  }
-  for (std::thread& thread : pool) thread.join();
+  run_on_fibers(threads.x, [&] {
+    for (unsigned index = 0; index < grid.x; ++index) {
+      block_indices[thread_index()] = index;
+      if (thread_index() == 0) std::fill(state.shared.begin(), state.shared.end(), char(0xff));  // NaN
+      __syncthreads();
+      kernel(*static_cast<Argument*>(arguments[0]));
+      __syncthreads();
+    }
+  });
   return cudaSuccess;
 }

@@ -1,27 +1,24 @@
-// Runs one native call on copies of its buffers: `emulator cuda|cpu|scale MULTIPROCESSORS SHARED_BYTES`.
-// __init__.py writes the call to standard input, and reads the outputs from standard output.
+// Serves native calls on copies of their tensors, until its input ends. __init__.py writes the calls, and reads the
+// answers: a message, which is empty unless the call was refused, and then the outputs.
 #include <cuda_runtime.h>
 
 #include <iostream>
-#include <string>
+#include <thread>
 
-#include "cpu/backend.h"
 #include "cuda/backend.h"
+#include "evaluator.h"
 
 using namespace ssim;
 using Bytes = std::vector<char>;  // of the exact size, so that ASan sees an overrun
 
-template <class T>
-T read() {
-  T value;
+double number() {
+  double value = 0;
   std::cin.read(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
-
-double number() { return read<double>(); }
 int64_t integer() { return int64_t(number()); }
-Dims dims() { return {integer(), integer(), integer(), integer()}; }
-Input input() { return {Dtype(integer()), dims(), number(), number()}; }
+Dims dims() { return {integer(), integer(), integer(), integer(), integer()}; }
+ValueRange value_range() { return {number(), number()}; }
 
 template <class Read>
 auto list(Read read_one) {
@@ -30,43 +27,89 @@ auto list(Read read_one) {
   return items;
 }
 
-std::optional<Dims> optional_dims() { return integer() ? std::optional(dims()) : std::nullopt; }
 Window window() { return {list(number), number(), number()}; }
 
-Bytes buffer() {
-  Bytes bytes(integer());
-  std::cin.read(bytes.data(), bytes.size());
-  return bytes;
+Settings settings() {
+  return {list(window),
+          value_range(),
+          value_range(),
+          number(),
+          number(),
+          number(),
+          number(),
+          number(),
+          number(),
+          Padding(integer()),
+          Reduction(integer()),
+          bool(integer()),
+          int(integer()),
+          list(number)};
 }
 
-Bytes unwritten(int64_t size) { return Bytes(size, char(0xff)); }  // NaN
-float* floats(Bytes& bytes) { return reinterpret_cast<float*>(bytes.data()); }
-void write(const Bytes& bytes) { std::cout.write(bytes.data(), bytes.size()); }
+Bytes bytes() {
+  Bytes content(integer());
+  std::cin.read(content.data(), content.size());
+  return content;
+}
 
-void evaluate(bool on_gpu) {
-  const Problem problem{dims(),   input(),  input(),  optional_dims(),    optional_dims(),      list(dims),
-                        list(window), number(), number(), number(),       number(),             number(),
-                        number(), Padding(integer()), Reduction(integer()), bool(integer())};
-  Bytes x = buffer(), y = buffer(), mask = buffer(), upstream = buffer();
-  Bytes value = unwritten(integer()), gradient_x = unwritten(integer()), gradient_y = unwritten(integer());
-  const auto plan = on_gpu ? cuda::make_plan(problem, 0) : cpu::make_plan(problem, emulator::multiprocessors);
-  Bytes workspace = unwritten(plan->workspace_bytes());
-  plan->run({x.data(), y.data(), reinterpret_cast<uint8_t*>(mask.data()), floats(upstream), floats(value),
-             {floats(gradient_x), floats(gradient_y)}, workspace.data()},
-            nullptr);
-  write(value), write(gradient_x), write(gradient_y);
+void write(const char* data, size_t count) {
+  const double length = double(count);
+  std::cout.write(reinterpret_cast<const char*>(&length), sizeof length).write(data, count);
+}
+
+void answer(const std::string& refusal, const std::vector<Bytes>& outputs) {
+  write(refusal.data(), refusal.size());
+  for (const Bytes& output : outputs) write(output.data(), output.size());
+  std::cout.flush();
+}
+
+void evaluate() {
+  static std::map<int64_t, Evaluator> evaluators;
+  const int64_t key = integer();
+  const Settings given = settings();
+  const int device = int(integer());
+  std::vector<Bytes> inputs, outputs;
+  const auto tensor = [&](std::vector<Bytes>& kept) -> std::optional<TensorView> {
+    Bytes& content = kept.emplace_back(bytes());
+    if (!integer()) return {};
+    return TensorView{Dtype(integer()), device,         int(integer()),         dims(),
+                      dims(),           content.data(), int64_t(content.size())};
+  };
+  Call call{*tensor(inputs), *tensor(inputs), tensor(inputs),
+            tensor(inputs),  tensor(inputs),  {tensor(outputs), tensor(outputs)}};
+  call.value = outputs.emplace_back(bytes()).data();
+  call.threads = emulator::multiprocessors;
+  try {
+    Evaluator& evaluator = evaluators.try_emplace(key, given).first->second;
+    evaluator.check_inputs(call);
+    PreparedCall prepared = evaluator.prepare(call);
+    std::vector<double> workspace(prepared.plan->workspace_length());
+    std::memset(workspace.data(), 0xff, workspace.size() * sizeof(double));  // NaN, as floats too
+    prepared.buffers.workspace = workspace.data();
+    prepared.plan->run(prepared.buffers, nullptr);
+    answer("", outputs);
+  } catch (const Refusal& refusal) {
+    answer(refusal.what(), {});
+  }
 }
 
 void scale() {
+#ifdef SSIM_WITH_CUDA
   const float factor = float(number());
-  Bytes data = buffer();
-  cuda::scale(floats(data), data.size() / sizeof(float), &factor, 0, nullptr);
-  write(data);
+  Bytes data = bytes();
+  cuda::scale(reinterpret_cast<float*>(data.data()), data.size() / sizeof(float), &factor, 0, nullptr);
+  answer("", {data});
+#endif
 }
 
-int main(int, char** arguments) {
-  const std::string job = arguments[1];
-  emulator::multiprocessors = std::stoi(arguments[2]);
-  emulator::shared_limit = std::stoi(arguments[3]);
-  job == "scale" ? scale() : evaluate(job == "cuda");
+int main() {
+  std::ios::sync_with_stdio(false);
+  for (int64_t job; job = integer(), std::cin;) {
+    emulator::multiprocessors = int(integer()), emulator::shared_limit = int(integer());
+    [[maybe_unused]] const int block_width = int(integer());
+#ifdef SSIM_WITH_CUDA
+    cuda::force_block_width(block_width);
+#endif
+    std::thread(job == 0 ? evaluate : scale).join();  // a new thread gets new scratch, of the exact size
+  }
 }

@@ -8,50 +8,69 @@ import torch.nn.functional as F
 from fused_ssim import WeightedMultiWindowSSIM
 
 
-def window_sums(image, taps, padding):
-    size = len(taps)
-    if padding != "valid":
-        image = F.pad(image, ((size - 1) // 2, size // 2) * 2, "reflect" if padding == "reflect" else "constant")
-    return (image.unfold(-1, size, 1) @ taps).unfold(-2, size, 1) @ taps
+def padded(image, size, padding, mode_of_same="constant"):
+    sides = ((size - 1) // 2, size // 2) * (image.ndim - 2)
+    return image if padding == "valid" else F.pad(image, sides, "reflect" if padding == "reflect" else mode_of_same)
 
 
-def scores(x, y, size, w_m=1, w_s=1, w_c=1, window="gaussian", sigma=None, padding="valid", k1=0.01, k2=0.03):
-    """The map of SSIM, for float64 images in [0, 1]."""
+def window_sums(image, taps):
+    for dim in range(2, image.ndim):
+        image = image.unfold(dim, len(taps), 1) @ taps
+    return image
+
+
+def scores_and_weights(
+    x, y, size, mask=None, w_m=1, w_s=1, w_c=1, window="gaussian", sigma=None, padding="valid", k1=0.01, k2=0.03
+):
+    """The map of SSIM for float64 images or volumes in [0, 1], and how much of each window the mask keeps."""
     offsets = torch.arange(size, dtype=torch.float64) - (size - 1) / 2
     taps = torch.exp(-(offsets**2) / (2 * (sigma or 1.5 * size / 11) ** 2)) if window == "gaussian" else offsets**0
-    correction = 1 if window == "gaussian" else size**2 / (size**2 - 1)
-    mx, my, xx, yy, xy = (window_sums(v, taps / taps.sum(), padding) for v in (x, y, x * x, y * y, x * y))
+    taps, count = taps / taps.sum(), size ** (x.ndim - 2)
+    correction = 1 if window == "gaussian" else count / (count - 1)
+    mask = torch.ones_like(x) if mask is None else mask.double().expand(x.shape)
+    x, y = (padded(image.where(mask > 0, 0), size, padding) for image in (x, y))
+    mask = padded(mask, size, padding, "replicate")
+    kept = window_sums(mask, taps)
+    mx, my, xx, yy, xy = (window_sums(mask * v, taps) / kept.clamp(min=1e-100) for v in (x, y, x * x, y * y, x * y))
     vx, vy = (w_s**2 * correction * (square - mean**2) for square, mean in ((xx, mx), (yy, my)))
     covariance = w_c * correction * (xy - mx * my)
     mx, my = w_m * mx, w_m * my
-    return (2 * mx * my + k1**2) * (2 * covariance + k2**2) / ((mx**2 + my**2 + k1**2) * (vx + vy + k2**2))
+    denominator = ((mx**2 + my**2 + k1**2) * (vx + vy + k2**2)).where(kept > 0, 1)
+    return (2 * mx * my + k1**2) * (2 * covariance + k2**2) / denominator, kept
 
 
-def touched(mask, size, padding):
-    return window_sums((~mask).double(), torch.ones(size, dtype=torch.float64), padding) > 0.5
+def scores(x, y, size, **keywords):
+    values, kept = scores_and_weights(x, y, size, **keywords)
+    return values.where(kept > 0, torch.nan)
+
+
+def touched(mask, size):
+    """Whether each window holds a pixel that the mask drops."""
+    return window_sums((~mask).double(), torch.ones(size, dtype=torch.float64)) > 0.5
 
 
 def loss(
     x, y, mask, window_sizes=(11, 22), window_weights=None, sigmas=None, reduction="mean", l1_weight=0, **keywords
 ):
-    dims = (0, 1, 2, 3) if reduction == "mean" else (1, 2, 3)
-    mask = torch.ones_like(x, dtype=torch.bool) if mask is None else mask.expand(x.shape)
-    x, y = x.where(mask, 0), y.where(mask, 0)
+    dims = [*range(0 if reduction == "mean" else 1, x.ndim)]
+    mask = torch.ones_like(x) if mask is None else mask.double().expand(x.shape)
 
-    def mean(values, kept):
-        return (values * kept).sum(dims) / kept.sum(dims).clamp(min=1)
+    def mean(values, weights):
+        return (values * weights).sum(dims) / weights.sum(dims).clamp(min=1e-100)
 
-    total = l1_weight * mean((x - y).abs(), mask)
+    total = l1_weight * mean((x - y).where(mask > 0, 0).abs(), mask)
     for i, size in enumerate(window_sizes):
         weight = window_weights[i] if window_weights else 1 / len(window_sizes)
-        kept = ~touched(mask, size, keywords.get("padding", "valid"))
-        total = total + weight * mean(1 - scores(x, y, size, sigma=sigmas and sigmas[i], **keywords), kept)
+        values, kept = scores_and_weights(x, y, size, mask, sigma=sigmas and sigmas[i], **keywords)
+        total = total + weight * mean(1 - values, kept)
     return total
 
 
 def to_unit_range(image, dtype, data_range):
     if data_range is None:
         data_range = 1 if dtype.is_floating_point else torch.iinfo(dtype).max
+    if isinstance(data_range, torch.Tensor):
+        return image / data_range.cpu().double().view(-1, *[1] * (image.ndim - 1))
     low, high = data_range if isinstance(data_range, tuple) else (0, data_range)
     return (image - low) / (high - low)
 

@@ -23,20 +23,23 @@ def as_dtype(image, dtype):
     return (image * torch.iinfo(dtype).max).round().to(torch.int32).to(dtype)
 
 
-def _inside(image, rows, columns):
+def _inside(image, start, step):
     """The image as a slice of a larger tensor, whose other elements would spoil any result that read them."""
-    n, c, height, width = image.shape
     fill = torch.nan if image.is_floating_point() else 1
-    view = image.new_full((n, c, 2 * height + 4, 2 * width + 4), fill)[..., rows, columns][..., :height, :width]
-    return view.copy_(image)
+    larger = image.new_full((*image.shape[:2], *[step * side + 4 for side in image.shape[2:]]), fill)
+    return larger[(..., *[slice(start, start + step * side, step) for side in image.shape[2:]])].copy_(image)
+
+
+def _with_last(image, dim):
+    return image.movedim(dim, -1).contiguous().movedim(-1, dim)
 
 
 LAYOUTS = {
     "dense": lambda image: image,
-    "channels last": lambda image: image.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2),
-    "transposed": lambda image: image.mT.contiguous().mT,
-    "batch last": lambda image: image.permute(1, 2, 3, 0).contiguous().permute(3, 0, 1, 2),
-    "crop": lambda image: _inside(image, slice(3, None), slice(1, None)),
-    "step 2": lambda image: _inside(image, slice(None, None, 2), slice(1, None, 2)),
+    "channels last": lambda image: _with_last(image, 1),
+    "transposed": lambda image: _with_last(image, 2),
+    "batch last": lambda image: _with_last(image, 0),
+    "crop": lambda image: _inside(image, 3, 1),
+    "step 2": lambda image: _inside(image, 1, 2),
     "expanded": lambda image: image[:1].expand(image.shape),
 }

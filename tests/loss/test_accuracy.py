@@ -10,8 +10,8 @@ from skimage import io
 from fused_ssim import WeightedMultiWindowSSIM, ssim
 
 from ..emulator import SMALL_GPU
-from .oracle import check_loss
-from .scenes import flat_bright, textured
+from .oracle import check_loss, differentiate, loss
+from .scenes import NEEDS, as_dtype, flat_bright, textured
 
 AERIAL = Path(__file__).parents[3] / "shared/data/aerial"
 TWENTY = {"w_m": 20, "w_s": 20, "w_c": 20}
@@ -34,14 +34,17 @@ def test_the_papers_settings(backend, case):
     check_loss(*flat_bright((1, 1, 48, 61), backend), gradient_error=1e-3, **CASES[case])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("size", range(3, 34))
 def test_every_fused_window(backend, size):
     x, y = textured((1, 1, size + 11, size + 30), backend)
     for needs in (False, False), (True, False), (True, True):
         check_loss(x, y, needs=needs, window_sizes=(size,))
         check_loss(x, y, needs=needs, window_sizes=(size,), window="uniform", padding="reflect")
+        check_loss(x, y, torch.rand_like(x) > 0.3, needs, window_sizes=(size,))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("size", [34, 35, 36, 37, 64, 126, 127])
 @pytest.mark.parametrize("padding", ["valid", "same", "reflect"])
 def test_windows_that_only_the_cpu_kernel_takes(cpu_backend, size, padding):
@@ -62,10 +65,11 @@ def test_each_device_serves_the_first_window_that_is_not_unrolled(device):
 @pytest.mark.emulator
 def test_the_cuda_back_end_refuses_those_windows(emulate):
     emulate("asan", SMALL_GPU)
-    with pytest.raises(AssertionError, match="a size with no CUDA kernel"):
+    with pytest.raises(ValueError, match="a size with no CUDA kernel"):
         ssim(*textured((1, 1, 40, 40)), 34)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("size", [3, 4, 5, 6, 7, 9, 10, 11, 22, 33])
 @pytest.mark.parametrize("window", ["gaussian", "uniform"])
 def test_flat_scene_with_edges(backend, size, window):
@@ -83,7 +87,9 @@ def test_flat_scene_with_edges(backend, size, window):
         {"k1": 0, "k2": 0},
         {"w_m": 20, "w_s": math.sqrt(20), "w_c": 20},
         {"sigmas": (0.5, 8)},
-        {"window_sizes": (3, 7, 11, 11, 16), "window_weights": (2, 1, 0, 0.5, 3)},
+        pytest.param(
+            {"window_sizes": (3, 7, 11, 11, 16), "window_weights": (2, 1, 0, 0.5, 3)}, marks=pytest.mark.sweep
+        ),
         {"window_weights": (0, 0), "l1_weight": 1},
     ],
     ids=str,
@@ -94,13 +100,46 @@ def test_unusual_settings(backend, keywords):
 
 @pytest.mark.parametrize(("dtype", "sizes"), [(torch.float64, (11, 22)), (torch.float32, (11, 128))])
 @pytest.mark.parametrize("padding", ["valid", "same", "reflect"])
-def test_reference_serves_float64_and_large_windows(device, dtype, sizes, padding):
+def test_float64_and_the_windows_of_the_reference(device, dtype, sizes, padding):
     x, y = (image.to(dtype) for image in flat_bright((2, 1, 130, 140), device))
     mask = torch.ones(130, 140, dtype=torch.bool, device=device)
     mask[1, 2] = mask[129, 135] = False
     error = 1e-9 if dtype == torch.float64 else 1e-6
     keywords = {"window_sizes": sizes, "padding": padding, "l1_weight": 0.5, "reduction": "none", **TWENTY}
     assert check_loss(x, y, mask, (True, True), error, error, **keywords).value.dtype == dtype
+
+
+@pytest.mark.parametrize("sizes", [(11, 22), (4,), (40,)])
+@pytest.mark.parametrize("needs", NEEDS)
+def test_the_float64_kernel(cpu_backend, sizes, needs):
+    """Wide enough for two strips, and with a partner of another dtype."""
+    x, y = flat_bright((1, 1, 45, 400))
+    for other, mask in (y.double(), None), (y.half(), torch.rand(45, 400, dtype=torch.float64)):
+        wanted = needs[0], needs[1] and mask is None
+        result = check_loss(x.double(), other, mask, wanted, 1e-11, 1e-8, window_sizes=sizes, l1_weight=1)
+        assert result.value.dtype == torch.float64
+
+
+@pytest.mark.parametrize("level", [0.5, 0.7, 0.95])
+@pytest.mark.parametrize("x_dtype", [torch.uint16, torch.float32])
+@pytest.mark.parametrize("data_range", [None, torch.tensor(65535.0)], ids=["static", "tensor"])
+def test_flat_16_bit_images(backend, level, x_dtype, data_range):
+    """Dividing counts by 65535 would round them in a sawtooth, whose error does not average out."""
+    x, y = (as_dtype(level + 0.004 * torch.rand(1, 1, 64, 96), torch.uint16) for _ in "xy")
+    if x_dtype == torch.float32:
+        x = x.float() / (65535 if data_range is None else 1)
+    check_loss(x.to(backend), y.to(backend), needs=(False, False), data_range=data_range, **TWENTY)
+
+
+@pytest.mark.parametrize("exponent", range(10, 22))
+def test_the_gradient_of_huge_values_is_right_or_not_finite(backend, exponent):
+    x, y = (10.0**exponent * image for image in textured((1, 1, 30, 40), backend))
+    (found,) = differentiate(WeightedMultiWindowSSIM(), x, y, (True, False)).gradients
+    (wanted,) = differentiate(
+        lambda a, b: loss(a, b, None), x.cpu().double(), y.cpu().double(), (True, False)
+    ).gradients
+    is_right = (found - wanted).norm() <= 1e-5 * wanted.norm()
+    assert is_right or (exponent > 16 and not found.isfinite().all())
 
 
 @pytest.mark.skipif(not AERIAL.is_dir(), reason="the aerial frames are not here")
@@ -122,9 +161,9 @@ def test_nearly_equal_flat_images_score_one(backend):
 
 def test_identical_images_have_no_loss_and_no_gradient(backend):
     x = textured((1, 1, 30, 40), backend)[0].requires_grad_()
-    loss = WeightedMultiWindowSSIM(l1_weight=1)(x, x.detach())
-    loss.backward()
-    assert loss == 0
+    value = WeightedMultiWindowSSIM(l1_weight=1)(x, x.detach())
+    value.backward()
+    assert value == 0
     assert not x.grad.any()
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from monai.data import MetaTensor
 from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
@@ -142,4 +143,5 @@ def test_tensor_subclasses(pair):
         pass
 
     x, y = pair[0].requires_grad_(), pair[1]
-    assert_near(*torch.autograd.grad(criterion(x.as_subclass(Image), y), x), *torch.autograd.grad(exact(x, y), x))
+    for image in x.as_subclass(Image), MetaTensor(x):
+        assert_near(*torch.autograd.grad(criterion(image, y), x), *torch.autograd.grad(exact(x, y), x))

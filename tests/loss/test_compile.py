@@ -5,18 +5,25 @@ import io
 import pytest
 import torch
 
-from fused_ssim import WeightedMultiWindowSSIM, fused_ssim, ms_ssim, ssim, ssim_map
+from fused_ssim import FusedSSIMMap, WeightedMultiWindowSSIM, fused_ssim, ms_ssim, ssim, ssim_map
+from fused_ssim.settings import Keywords, resolve
 
 from .oracle import assert_close, differentiate
 from .scenes import LAYOUTS, NEEDS, textured
 
+DEFAULT = WeightedMultiWindowSSIM()
 FUNCTIONS = {
     "module": WeightedMultiWindowSSIM(l1_weight=0.5, data_range=(-1, 1), reduction="none"),
     "ssim": lambda x, y: ssim(x, y, [7, 8], w_s=2, data_range=2.0, mask=y[:1, :1] < 0.999, padding="reflect"),
     "ssim_map": ssim_map,
     "ms_ssim": lambda x, y: ms_ssim(x, y, scale_weights=(0.4, 0.6)),
     "fused_ssim": lambda x, y: fused_ssim(x, y) + y.mean(),
-    "reference": lambda x, y: ssim(x.double(), y, 3),
+    "float64": lambda x, y: ssim(x.double(), y, 3),
+    "reference": lambda x, y: ssim(x, y, 3, mask=y),  # a mask that needs a gradient
+    "weights": lambda x, y: ssim(x, y, 7, mask=y.detach()),
+    "ranges": lambda x, y: DEFAULT(x, y, data_range=y.amax((1, 2, 3))),
+    "volumes": lambda x, y: ssim(x, y, 5, padding="same", spatial_dims=3),
+    "FusedSSIMMap": lambda x, y: FusedSSIMMap.apply(1e-4, 9e-4, x, y) + y.mean(),
 }
 
 
@@ -28,10 +35,9 @@ def _fresh_compiler():
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_one_graph_serves_every_shape(device, name):
     compiled = torch.compile(FUNCTIONS[name], fullgraph=True, dynamic=True, backend="aot_eager")
-    pools_by_parity = name == "ms_ssim" and torch.__version__ < "2.5"  # its avg_pool2d compiles anew for odd sides
     for i, shape in enumerate([(2, 3, 30, 40), (4, 2, 37, 50)]):
         x, y = textured(shape, device)
-        with torch._dynamo.config.patch(error_on_recompile=i > 0 and not pools_by_parity):
+        with torch._dynamo.config.patch(error_on_recompile=i > 0):
             result = differentiate(compiled, x, y, (True, True))
         assert_close(result, differentiate(FUNCTIONS[name], x, y, (True, True)))
 
@@ -76,12 +82,22 @@ def test_exported_program_is_saved_and_trains(device, strict):
         assert_close(differentiate(loaded, x, y, needs), differentiate(criterion, x, y, needs))
 
 
+def test_the_operator_takes_the_arguments_that_exported_programs_of_0_2_have():
+    x, y = textured((1, 1, 20, 20))
+    settings = [11], [1.0], [1.5], [0.0, 1.0], [0.0, 1.0], 1.0, 1.0, 1.0, 0.01, 0.03, 0.0, "valid", "batch", False
+
+    def stored(a, b):
+        return torch.ops.fused_ssim.evaluate.default(a, b, None, None, True, False, *settings)[0]
+
+    assert_close(differentiate(stored, x, y, (True, False)), differentiate(ssim, x, y, (True, False)))
+
+
 @pytest.mark.parametrize("needs", NEEDS)
 @pytest.mark.parametrize("reduction", ["batch", "image", "plane", "map"])
 def test_opcheck(device, needs, reduction):
     x, y = textured((2, 2, 12, 14), device)
     x, y = LAYOUTS["channels last"](x).requires_grad_(needs[0]), y.requires_grad_(needs[1])
-    settings = WeightedMultiWindowSSIM(5)._settings(x.dtype, y.dtype)._replace(reduction=reduction)
+    settings = resolve(Keywords(5), None, x.dtype, y.dtype, 4)._replace(reduction=reduction)
     stored = (False, False) if reduction == "map" else needs
     results = torch.library.opcheck(torch.ops.fused_ssim.evaluate.default, (x, y, None, None, *stored, *settings))
     assert set(results.values()) == {"SUCCESS"}

@@ -8,13 +8,18 @@ from fused_ssim import WeightedMultiWindowSSIM, build_info, ms_ssim
 from .oracle import check_loss
 from .scenes import textured
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+pytestmark = pytest.mark.gpu
 criterion = WeightedMultiWindowSSIM(l1_weight=0.5)
 
 
 def step(x, y):
     x = x.detach().requires_grad_()
     loss = 0.2 * criterion(x, y, mask=y < 0.9999) + criterion(x, y) - ms_ssim(x, y)
+    loss = (
+        loss
+        + criterion(x, y, mask=y, data_range=y.amax((1, 2, 3)))
+        + criterion(*(i.view(2, 1, 25, 40, 40) for i in (x, y)))
+    )
     return loss.detach(), *torch.autograd.grad(loss, x)
 
 

@@ -1,16 +1,15 @@
 """Dtypes, layouts, shapes, padding and masks."""
 
 import itertools
-import math
-import random
 
 import pytest
 import torch
 
 from fused_ssim import WeightedMultiWindowSSIM, ssim
 
-from .oracle import check_loss, differentiate
-from .scenes import LAYOUTS, NEEDS, as_dtype, textured
+from ..emulator import SMALL_GPU
+from .oracle import assert_close, check_loss, differentiate
+from .scenes import LAYOUTS, as_dtype, textured
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16, torch.uint8, torch.uint16]
 
@@ -47,9 +46,10 @@ def test_other_dtypes_are_converted(device, dtype, data_range):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("size", [11, 35])
+@pytest.mark.parametrize("size", [11, 129])
 def test_autocast_changes_nothing(device, dtype, size):
-    x, y = textured((1, 1, 40, 40), device)
+    """The larger window takes the reference."""
+    x, y = textured((1, 1, 135, 135), device)
     criterion = WeightedMultiWindowSSIM(size)
     with torch.autocast(device, dtype):
         inside = differentiate(criterion, x, y, (True, False))
@@ -94,63 +94,30 @@ def test_one_image_needs_no_batch(device, shape, reduction):
     assert torch.equal(alone.gradients[0], batched.gradients[0].view(shape))
 
 
-@pytest.mark.parametrize("sizes", [(3,), (5, 8), (11, 22)])
-def test_a_rectangular_mask_is_a_crop(backend, sizes):
-    x, y = textured((2, 1, 45, 70), backend)
-    inside = (..., slice(9, 40), slice(9, 61))
-    mask = torch.zeros(45, 70, dtype=torch.bool, device=backend)
-    mask[inside] = True
-    keywords = {"needs": (True, True), "window_sizes": sizes, "l1_weight": 0.5}
-    crop = check_loss(x[inside], y[inside], **keywords)
-    masked = check_loss(x.where(mask, math.nan), y.where(mask, math.inf), mask, **keywords)
-    assert abs(masked.value - crop.value) <= 1e-6
-    for gradient in masked.gradients:
-        assert not gradient[..., ~mask.cpu()].any()
+@pytest.mark.parametrize("layout", ["dense", "expanded", "step 2"])
+@pytest.mark.parametrize("spatial", [(30, 40), (12, 13, 20)], ids=["images", "volumes"])
+def test_a_range_for_each_image(backend, layout, spatial):
+    ranges = LAYOUTS[layout](torch.tensor([1e-5, 3.0, 4095]).view(3, 1, 1, 1).to(backend)).view(3)
+    x, y = (image * ranges.view(3, 1, *[1] * len(spatial)) for image in textured((3, 2, *spatial), backend))
+    result = check_loss(x, y, needs=(True, True), window_sizes=(11,), data_range=ranges, l1_weight=1, reduction="none")
+    criterion = WeightedMultiWindowSSIM(11, l1_weight=1)
+    for i in range(3):
+        assert abs(criterion(x[i : i + 1], y[i : i + 1], data_range=ranges[i].item()).cpu() - result.value[i]) <= 1e-6
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_a_mask_that_leaves_no_window(backend, dtype):
-    x, y = (image.to(dtype) for image in textured((2, 1, 30, 30), backend))
-    mask = torch.tensor([False, True], device=backend).view(2, 1, 1, 1)
-    result = check_loss(x, y, mask, reduction="none", l1_weight=1, k2=0.0001)
-    assert result.value[0] == 0
-    assert not result.gradients[0][0].any()
-    assert ssim(x, y, mask=mask, reduction="none").isnan().tolist() == [True, False]
-    assert abs(ssim(x, y, mask=mask) - ssim(x[1], y[1])) <= 1e-6
+def test_a_range_may_be_a_scalar_tensor_and_gets_no_gradient(device):
+    x, y = (7 * image.requires_grad_() for image in textured((2, 1, 30, 40), device))
+    found = differentiate(lambda a, b: ssim(a, b, data_range=b.max()), x, y, (True, True))
+    assert_close(found, differentiate(lambda a, b: ssim(a, b, data_range=y.max().item()), x, y, (True, True)))
+    assert ssim(x[0, 0], y[0, 0], data_range=torch.tensor(7)) == ssim(x[0, 0], y[0, 0], data_range=7)
 
 
-@pytest.mark.parametrize("first_seed", range(0, 80, 20))
-def test_any_problem_matches_float64(backend, first_seed):
-    """Drawn from plain seeds, since Hypothesis' examples depend on which modules are loaded."""
-    for seed in range(first_seed, first_seed + 20):
-        check_random_problem(seed, backend)
-
-
-def check_random_problem(seed, device):
-    rng = random.Random(seed)
-    torch.manual_seed(seed)
-    sizes = tuple(rng.randint(3, 33) for _ in range(rng.randint(1, 3)))
-    padding = rng.choice(["valid", "same", "reflect"])
-    least = {"valid": max(sizes), "same": 2, "reflect": max(sizes) // 2 + 1}[padding]
-    shape = rng.randint(1, 2), rng.randint(1, 3), rng.randint(least, 45), rng.randint(least, 120)
-    x, y = (
-        rng.choice([*LAYOUTS.values()])(as_dtype(image, rng.choice(DTYPES)).to(device)) for image in textured(shape)
-    )
-    mask_shape = rng.choice([None, shape, shape[2:], (shape[0], 1, *shape[2:]), (shape[1], 1, shape[3])])
-    mask = mask_shape and (torch.rand(mask_shape) > rng.choice([0.001, 0.02])).to(device)
-    needs = [need and image.is_floating_point() for need, image in zip(rng.choice(NEEDS), (x, y), strict=True)]
-    factors = rng.choice([{}, {name: rng.choice([1, 0.5, 20]) for name in ("w_m", "w_s", "w_c")}])
-    check_loss(
-        x,
-        y,
-        mask,
-        needs,
-        gradient_error=1e-4 if factors else 1e-5,
-        window_sizes=sizes,
-        window_weights=tuple(rng.choice([0.3, 1.0]) for _ in sizes),
-        window=rng.choice(["gaussian", "uniform"]),
-        padding=padding,
-        reduction=rng.choice(["mean", "none"]),
-        l1_weight=rng.choice([0, 0.8]),
-        **factors,
-    )
+@pytest.mark.emulator
+def test_a_gpu_answers_a_bad_range_or_weight_with_nan(emulate):
+    """It cannot raise an error without waiting for the device."""
+    emulate("asan", SMALL_GPU)
+    x, y = textured((4, 1, 22, 22))
+    bad = torch.tensor([1, 0, -1, torch.nan])
+    assert ssim(x, y, data_range=bad, reduction="none").isnan().tolist() == [False, True, True, True]
+    weights = torch.tensor([1, 2, -1, torch.nan]).view(4, 1, 1, 1)
+    assert ssim(x, y, mask=weights, reduction="none").isnan().tolist() == [False, True, True, True]

@@ -1,8 +1,12 @@
 """The module as an object, and in threads and processes."""
 
 import copy
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,7 +92,28 @@ def test_allocates_one_image_for_each_gradient(needs, images):
     assert allocated / x.nbytes == pytest.approx(images, abs=0.01)
 
 
+@pytest.mark.skipif(build_info()["cpu_kernel"] not in ("avx2", "avx512"), reason="there is no narrower kernel")
+def test_a_narrower_kernel_may_be_chosen():
+    script = "import torch, fused_ssim as f; x = torch.arange(900.).view(30, 30).sin(); "
+    script += "print(f.build_info()['cpu_kernel'], f.ssim(x, x.T).item())"
+    results = [
+        subprocess.run(
+            [sys.executable, "-c", script], env=os.environ | {"FUSED_SSIM_CPU": name}, capture_output=True, text=True
+        )
+        for name in ("baseline", "sse9")
+    ]
+    x = torch.arange(900.0).view(30, 30).sin()
+    name, value = results[0].stdout.split()
+    assert (name, float(value)) == ("baseline", pytest.approx(ssim(x, x.T).item(), abs=1e-6))
+    assert "FUSED_SSIM_CPU is 'sse9'" in results[1].stderr
+
+
 def test_build_info():
     info = build_info()
     assert info["backends"][0] == "cpu"
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    widest = (
+        "neon" if "asimd" in flags else "avx512" if "avx512vl" in flags else "avx2" if "avx2" in flags else "baseline"
+    )
+    assert info["cpu_kernel"] == (os.environ.get("FUSED_SSIM_CPU") or widest)
     assert ("cuda" in info["backends"]) == bool(info["cuda_version"]) == bool(info["cuda_architectures"])

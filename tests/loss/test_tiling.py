@@ -5,9 +5,9 @@ import torch
 
 from fused_ssim import WeightedMultiWindowSSIM, ssim
 
-from ..emulator import H100, ONE_SM, RTX_3090
+from ..emulator import H100, ONE_SM, RTX_3090, SCALE
 from .oracle import check_loss, differentiate
-from .scenes import textured
+from .scenes import as_dtype, textured
 
 
 def check_tiles(height, width, device, sizes, padding="valid"):
@@ -21,6 +21,7 @@ def around(edges):
     return sorted({edge + step for edge in edges for step in (-1, 0, 1)})
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("sizes", "padding"), [((11,), "valid"), ((4, 3), "reflect"), ((6,), "same")])
 def test_every_small_width_and_height(backend, sizes, padding):
     """On the small emulated GPU these widths take one to three strips, and these heights one to many bands."""
@@ -40,6 +41,7 @@ def test_widths_around_each_strip(device, size, padding):
 
 
 @pytest.mark.emulator
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("sanitizer", ["asan", "tsan"])
 @pytest.mark.parametrize("size", [11, 22])
 def test_widths_around_the_widest_blocks(emulate, sanitizer, size):
@@ -49,6 +51,14 @@ def test_widths_around_the_widest_blocks(emulate, sanitizer, size):
 
 
 @pytest.mark.emulator
+@pytest.mark.parametrize("width", [64, 160, 256])
+def test_a_forced_block_width(emulate, width):
+    emulate("asan", H100._replace(multiprocessors=2, block_width=width))
+    check_tiles(30, 250, "cpu", (11,))
+
+
+@pytest.mark.emulator
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("machine", [RTX_3090, H100], ids=["RTX 3090", "H100"])
 def test_grids_of_real_gpus(emulate, machine):
     emulate("asan", machine)
@@ -63,13 +73,20 @@ def test_many_interleaved_channels(device, padding):
     check_loss(x, y, window_sizes=(4,), padding=padding, l1_weight=1)
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32, torch.float64])
+@pytest.mark.parametrize(("size", "padding"), [(3, "same"), (4, "reflect")])
+def test_interleaved_channels_are_copied_in_groups(cpu_backend, dtype, size, padding):
+    x, y = (image.contiguous(memory_format=torch.channels_last) for image in textured((2, 19, 33, 30)))
+    check_loss(x, as_dtype(y, dtype), window_sizes=(size,), padding=padding, reduction="none")
+
+
 @pytest.mark.parametrize("threads", [1, 2, 3, 7])
 def test_any_number_of_cpu_threads(threads):
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
         for height in range(90, 100):
-            check_tiles(height, 100, "cpu", (11, 22), "reflect")
+            check_tiles(height, 400, "cpu", (11, 22), "reflect")
     finally:
         torch.set_num_threads(before)
 
@@ -113,5 +130,5 @@ def test_more_than_2_to_the_31_elements(device):
 @pytest.mark.parametrize("factor", [1.0, 0.2])
 def test_cuda_scaling_kernel(emulate, count, factor):
     data = torch.randn(count)
-    scaled = emulate("asan", ONE_SM).call("scale", factor, data.numpy().tobytes())
-    assert scaled == (data * factor).numpy().tobytes()
+    scaled = emulate("asan", ONE_SM).call(SCALE, (factor, data.numpy().tobytes()), 1)
+    assert scaled[0] == (data * factor).numpy().tobytes()

@@ -6,7 +6,9 @@
 namespace ssim::cuda {
 
 template <class T>
-T* shared_memory() { return reinterpret_cast<T*>(emulator::block->shared.data()); }
+T* shared_memory() {
+  return reinterpret_cast<T*>(emulator::block->shared.data());
+}
 
 inline float approximate_reciprocal(float value) { return 1 / value; }
 
@@ -21,9 +23,13 @@ inline float from_float16(unsigned short bits) {
 inline float any_float() { return NAN; }
 
 template <class T>
-T* opaque(T* pointer) { return pointer; }
+T* opaque(T* pointer) {
+  return pointer;
+}
 
 template <class T>
-T* in_global_memory(T* pointer) { return pointer; }
+T* in_global_memory(T* pointer) {
+  return pointer;
+}
 
 }  // namespace ssim::cuda

@@ -1,0 +1,36 @@
+// Sums how much of a tile's windows a mask keeps.
+#pragma once
+
+#include "cpu/kernel/tensor_io.h"
+
+namespace ssim::cpu {
+namespace {
+
+// NaN if a weight is not between 0 and 1.
+double kept_weight(const CensusJob<double>& job, const Tile& tile, Scratch& scratch) {
+  const Census& census = job.census;
+  const Range columns = tile.columns.pixels;
+  Real *const weights = scratch.blurred[0], *const coverages = scratch.outgoing[0];
+  for (int i = 0; i < columns.size(); ++i) coverages[i] = Real(job.coverage(census.columns, columns.begin + i));
+
+  Sum total;
+  for (int slice = tile.slices.pixels.begin; slice < tile.slices.pixels.end; ++slice) {
+    const SliceView view{census, tile, slice};
+    for (int top = tile.rows.pixels.begin; top < tile.rows.pixels.end; top += CHUNK) {
+      const Range rows = tile.rows.pixels.within({top, top + CHUNK});
+      view.read_weights(job.buffers.mask, census.mask, rows, weights);
+      Real of_rows[CHUNK] = {};
+      for (int i = 0; i < rows.size(); ++i)
+        of_rows[i] = Real(job.slice_coverage(slice) * job.coverage(census.rows, top + i));
+      const Extent extent{rows.size(), columns.size()};
+      sum_terms(extent, extent, total, [&](int row, int column) SSIM_LAMBDA {
+        const Vector weight = load(weights + row * PITCH + column);
+        return (weight * (1 - weight) >= Vector{} ? weight : broadcast(NAN)) * of_rows[row] * load(coverages + column);
+      });
+    }
+  }
+  return total.total();
+}
+
+}  // namespace
+}  // namespace ssim::cpu

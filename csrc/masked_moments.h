@@ -1,0 +1,156 @@
+// The moments of moments.h, for items that each have a weight. An item of weight 0 must be finite.
+//
+// Any one item may be dropped, so a pivot is a weighted mean of items that lie inside its windows.
+// `settle(pivot)` is called between the pass that finds it and the one that uses it, for a compiler's sake.
+// Here a variance is kept multiplied by its item's weight, until `per_unit_weight` is applied for scoring.
+#pragma once
+
+#include "moments.h"
+
+namespace ssim {
+
+// 1 / weight, and a finite number for a weight of 0.
+template <class W, class Reciprocal>
+SSIM_INLINE W inverse_weight(W weight, Reciprocal reciprocal) {
+  return reciprocal(weight + 1e-36f);
+}
+
+// Of one condition, or of a vector of them.
+template <class Conditions>
+SSIM_INLINE bool any_of(Conditions conditions) {
+  if constexpr (std::is_same_v<Conditions, bool>) {
+    return conditions;
+  } else {
+    uint64_t words[sizeof conditions / 8], any = 0;
+    __builtin_memcpy(words, &conditions, sizeof words);
+    for (const uint64_t word : words) any |= word;
+    return any;
+  }
+}
+
+template <class V>
+SSIM_INLINE V finite_or_zero(V value) {
+  return value - value == V{} ? value : V{};
+}
+template <class V>
+SSIM_INLINE Pair<V> finite_or_zero(Pair<V> pair) {
+  return {finite_or_zero(pair.s), finite_or_zero(pair.d)};
+}
+
+template <class V, class W>
+SSIM_INLINE Moments<V> per_unit_weight(Moments<V> moments, W inverse) {
+  return {moments.mean, inverse * moments.variance};
+}
+
+// Adds an item's own variance, times a factor, if it has one.
+template <class V, class Factor>
+SSIM_INLINE V add_variance(V, Factor, V sum) {
+  return sum;
+}
+template <class V, class Factor>
+SSIM_INLINE V add_variance(Moments<V> moments, Factor factor, V sum) {
+  return factor * moments.variance + sum;
+}
+
+// From the weighted sums of the deviations from a pivot, and of their squares.
+template <class V, class W>
+SSIM_INLINE Moments<V> about_the_mean(V pivot, V sum, V squares, W inverse) {
+  const V shift = inverse * sum;
+  return {pivot + shift, squares - sum * shift};
+}
+
+// N neighbouring windows of size K, whose items have `weight(i)` for i < N + K - 1.
+template <int K, int N, class W>
+class SlidingWeights {
+  static constexpr int GROUP = K >= 11 ? 4 : 2, SPAN = GROUP + K - 1;
+  static_assert(N % GROUP == 0);
+
+ public:
+  W totals[N];  // how much of each window is kept
+
+  template <class Tap, class Weight, class Reciprocal>
+  SSIM_INLINE SlidingWeights(const Taps<Tap>& taps, Weight weight, Reciprocal reciprocal) {
+    SSIM_UNROLL
+    for (int i = 0; i < N + K - 1; ++i) add_to_windows<K, N>(taps, i, weight(i), totals);
+    SSIM_UNROLL
+    for (int o = 0; o < N; ++o) inverses_[o] = inverse_weight(totals[o], reciprocal);
+    SSIM_UNROLL
+    for (int group = 0; group < N / GROUP; ++group) {
+      W inner, outer;
+      split_sum([&](int i) SSIM_LAMBDA { return weight(group * GROUP + i); }, inner, outer);
+      inner_weights_[group] = inner;
+      pivot_inverses_[group] = inverse_weight(select(inner > W{}, inner, outer), reciprocal);
+    }
+  }
+
+  template <class V, class Tap, class Weight, class Item, class Settle>
+  SSIM_INLINE void find_moments(const Taps<Tap>& taps, Weight weight, Item item, Settle settle, Moments<V>* out) const {
+    SSIM_UNROLL
+    for (int first = 0; first < N; first += GROUP) {
+      V inner, outer, sums[GROUP], squares[GROUP];
+      split_sum([&](int i) SSIM_LAMBDA { return weight(first + i) * mean_of(item(first + i)); }, inner, outer);
+      // Only where the group's common items are all dropped does the pivot come from the others.
+      V pivot =
+          pivot_inverses_[first / GROUP] * select(inner_weights_[first / GROUP] > W{}, inner, finite_or_zero(outer));
+      settle(pivot);
+      SSIM_UNROLL
+      for (int i = 0; i < SPAN; ++i) {
+        const auto part = item(first + i);
+        const V deviation = mean_of(part) - pivot, weighted = weight(first + i) * deviation;
+        add_to_windows<K, GROUP>(taps, i, weighted, sums);
+        add_to_windows<K, GROUP>(taps, i, add_variance(part, W{} + 1, weighted * deviation), squares);
+      }
+      SSIM_UNROLL
+      for (int o = 0; o < GROUP; ++o) out[first + o] = about_the_mean(pivot, sums[o], squares[o], inverses_[first + o]);
+    }
+  }
+
+ private:
+  // Sums the items that every window of a group holds, and the others.
+  template <class V, class Term>
+  SSIM_INLINE static void split_sum(Term term, V& inner, V& outer) {
+    outer = term(0), inner = term(GROUP - 1);
+    SSIM_UNROLL
+    for (int i = 1; i < SPAN; ++i) {
+      if (i < GROUP - 1 || i >= K)
+        outer = term(i) + outer;
+      else if (i >= GROUP)
+        inner = term(i) + inner;
+    }
+  }
+
+  W inverses_[N], inner_weights_[N / GROUP], pivot_inverses_[N / GROUP];
+};
+
+// One window, from `weight(i)` and `item(i)`. Returns how much of it is kept.
+template <int K, class W, class Tap, class Weight, class Item, class Reciprocal, class Settle>
+SSIM_INLINE W masked_moments(const Taps<Tap>& taps, int size, Weight weight, Item item, Reciprocal reciprocal,
+                             Settle settle, Moments<Pair<W>>& out) {
+  W total;
+  Pair<W> pivot, sum, squares;
+  const auto add_to_pivot = [&](int i, bool first) SSIM_LAMBDA {
+    const W own = weight(i);
+    total = first ? own : own + total;
+    pivot = first ? own * mean_of(item(i)) : own * mean_of(item(i)) + pivot;
+  };
+  // The middle items make a good pivot unless the mask is sparse. No item has a weight above 1.
+  const int middle = lesser(size, 4 + size % 2), side = (size - middle) / 2;
+  for_each_tap<K>(middle, [&](int i, bool first) SSIM_LAMBDA { add_to_pivot(side + i, first); });
+  if (side > 0 && any_of(total < W{} + 0.0625f))
+    for_each_tap<K>(side, [&](int i, bool) SSIM_LAMBDA { add_to_pivot(i, false), add_to_pivot(size - 1 - i, false); });
+  pivot = inverse_weight(total, reciprocal) * pivot;
+  settle(pivot);
+
+  for_each_tap<K>(size, [&](int i, bool first) SSIM_LAMBDA {
+    const auto part = item(i);
+    const W own = taps.at(i, size) * weight(i);
+    const Pair<W> to_pivot = pivot - mean_of(part), weighted = own * to_pivot;
+    total = first ? own : own + total;
+    sum = first ? Pair<W>{} - weighted : sum - weighted;
+    squares = add_variance(part, taps.at(i, size), first ? weighted * to_pivot : weighted * to_pivot + squares);
+  });
+  out = about_the_mean(pivot, sum, squares, inverse_weight(total, reciprocal));
+  return total;
+}
+
+}  // namespace ssim

@@ -1,0 +1,116 @@
+"""Boolean masks and float weights."""
+
+import math
+
+import pytest
+import torch
+
+from fused_ssim import WeightedMultiWindowSSIM, ssim, ssim_map
+
+from . import oracle
+from .oracle import assert_close, check_loss, differentiate
+from .scenes import flat_bright, textured
+
+SHAPES = pytest.mark.parametrize("shape", [(2, 2, 30, 47), (2, 1, 13, 14, 21)], ids=["images", "volumes"])
+PADDINGS = pytest.mark.parametrize("padding", ["valid", "same", "reflect"])
+
+
+def test_one_window_has_the_statistics_of_its_kept_pixels():
+    """Against torch's own mean and covariance of those pixels alone."""
+    x, y = (image.double() for image in textured((11, 11)))
+    weights = torch.rand(11, 11, dtype=torch.float64) * (torch.rand(11, 11) > 0.5)
+    taps = torch.exp(-((torch.arange(11.0, dtype=torch.float64) - 5) ** 2) / 4.5)
+    kept = weights > 0
+    pixels, own = torch.stack([x[kept], y[kept]]), (weights * taps.outer(taps))[kept]
+    (mx, my), covariance = pixels @ own / own.sum(), torch.cov(pixels, correction=0, aweights=own)
+    wanted = (2 * mx * my + 1e-4) / (mx**2 + my**2 + 1e-4) * (2 * covariance[0, 1] + 9e-4) / (covariance.trace() + 9e-4)
+    assert abs(ssim(x, y, mask=weights) - wanted) <= 1e-12
+
+
+@SHAPES
+@PADDINGS
+@pytest.mark.parametrize("sizes", [(11,), (4, 3)])
+@pytest.mark.parametrize("dropped", [0.05, 0.95])
+def test_dropped_pixels_may_hold_anything_and_get_no_gradient(backend, shape, padding, sizes, dropped):
+    x, y = textured(shape, backend)
+    mask = torch.rand(shape, device=backend) > dropped
+    keywords = {"needs": (True, True), "window_sizes": sizes, "padding": padding, "l1_weight": 0.5}
+    result = check_loss(x.where(mask, math.nan), y.where(mask, math.inf), mask, **keywords)
+    for gradient in result.gradients:
+        assert not gradient[~mask.cpu()].any()
+
+
+@SHAPES
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.float64])
+def test_float_weights(backend, shape, dtype):
+    x, y = textured(shape, backend)
+    weights = (torch.rand(shape[2:], device=backend) * 2 - 1).relu().square().to(dtype)
+    check_loss(x, y, weights, window_sizes=(11, 4), l1_weight=1, reduction="none")
+
+
+@SHAPES
+@PADDINGS
+def test_a_constant_mask_gives_the_unmasked_result(backend, shape, padding):
+    x, y = textured(shape, backend)
+    criterion = WeightedMultiWindowSSIM(11, padding=padding, l1_weight=1)
+    plain = differentiate(criterion, x, y, (True, False))
+    for mask in torch.ones(1, dtype=torch.bool, device=backend), torch.full((1,), 1e-9, device=backend):
+        assert_close(differentiate(lambda a, b, mask=mask: criterion(a, b, mask), x, y, (True, False)), plain)
+
+
+@pytest.mark.parametrize("dropped", [0.05, 0.7])
+def test_scattered_dropped_pixels_leave_the_loss_on(device, dropped):
+    x, y = torch.rand(2, 1, 1, 128, 128, device=device)
+    mask = torch.rand(x.shape, device=device) > dropped
+    result = check_loss(x, y, mask)
+    assert abs(result.value - WeightedMultiWindowSSIM()(x, y).cpu()) < 0.05
+    assert result.gradients[0][mask.cpu()].all()
+
+
+@pytest.mark.parametrize("dropped", [0.02, 0.5, 0.9])
+def test_flat_scenes_keep_their_variance_under_a_mask(backend, dropped):
+    x, y = flat_bright((1, 1, 60, 80), backend)
+    check_loss(x, y, torch.rand_like(x) > dropped, gradient_error=1e-3, w_m=20, w_s=20, w_c=20)
+
+
+@PADDINGS
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_mask_that_keeps_nothing(backend, dtype, padding):
+    x, y = (image.to(dtype) for image in textured((2, 1, 30, 30), backend))
+    mask = torch.tensor([False, True], device=backend).view(2, 1, 1, 1)
+    result = check_loss(x, y, mask, reduction="none", l1_weight=1, k2=0.0001, padding=padding)
+    assert result.value[0] == 0
+    assert not result.gradients[0][0].any()
+    assert ssim(x, y, mask=mask, reduction="none", padding=padding).isnan().tolist() == [True, False]
+    assert abs(ssim(x, y, mask=mask) - ssim(x[1], y[1])) <= 1e-6
+
+
+@SHAPES
+@pytest.mark.parametrize("size", [3, 4])
+def test_a_masked_map_is_nan_where_nothing_is_kept(backend, shape, size):
+    x, y = textured(shape, backend)
+    mask = torch.rand(shape) > 0.5
+    mask[..., :6, :9] = False
+    found = differentiate(lambda a, b: ssim_map(a, b, size, mask=mask.to(backend)), x, y, (True, True))
+    exact = differentiate(
+        lambda a, b: oracle.scores(a, b, size, mask=mask), x.cpu().double(), y.cpu().double(), (True, True)
+    )
+    assert exact.value.isnan().any()
+    assert_close(found, exact, value_error=1e-4)
+
+
+def test_a_kept_nan_spoils_only_the_windows_that_hold_it(backend):
+    x, y = textured((1, 1, 60, 70), backend)
+    mask, sound = torch.rand(x.shape) > 0.8, torch.rand(x.shape) > 0.01
+    scores = ssim_map(x.where(sound.to(backend), math.nan), y, mask=mask.to(backend))
+    assert torch.equal(scores.isnan().cpu(), oracle.touched(sound | ~mask, 11))
+
+
+def test_weights_that_need_a_gradient_get_it(device):
+    x, y = textured((1, 1, 25, 30), device)
+    found = differentiate(lambda a, b: WeightedMultiWindowSSIM()(x, b, a), y, y, (True, False))
+    exact = differentiate(
+        lambda a, b: oracle.loss(x.cpu().double(), b, a), y.cpu().double() + 1e-30, y.cpu().double(), (True, False)
+    )
+    kept = y.cpu() > 0
+    torch.testing.assert_close(found.gradients[0][kept], exact.gradients[0][kept].float())
