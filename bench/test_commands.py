@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cyclegan import demo
 from cyclegan.config import CycleConfig
-from cyclegan.images import write_image
+from cyclegan.data import synthetic
+from cyclegan.images.files import write_image
 
 TABLE = "commands"
 SMALL_MODEL = [f"--{name}={CycleConfig.DEMO[name]}" for name in ("size", "width", "blocks")]
@@ -50,9 +50,9 @@ def timed(measure):
 def tiles():
     """Synthetic scenes of 128 x 128: each as a render, and twice through the sensor."""
     rng = np.random.default_rng(0)
-    scenes = [demo.draw_scene(rng) for _ in range(200)]
-    thermal = [[demo.render_thermal(scene, rng) for scene in scenes] for _ in range(2)]
-    return {"source": [demo.render_clean(scene) for scene in scenes], "generated": thermal[0], "real": thermal[1]}
+    scenes = [synthetic.draw_scene(rng) for _ in range(200)]
+    thermal = [[synthetic.render_thermal(scene, rng) for scene in scenes] for _ in range(2)]
+    return {"source": [synthetic.render_clean(scene) for scene in scenes], "generated": thermal[0], "real": thermal[1]}
 
 
 def write_mosaics(folder, tiles, count, grid=(2, 2), seed=0):

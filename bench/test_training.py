@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 import torch
 
-from cyclegan import demo
-from cyclegan.devices import choose_device
-from cyclegan.images import write_image
-from cyclegan.runs import run_training
-from cyclegan.step import WARM_UP_STEPS, Stepper
-from cyclegan.team import Team
-from cyclegan.trainers import CYCLE, PAIRED
-from cyclegan.training import batches
-from cyclegan.translation import Translator
+from cyclegan.common.devices import choose_device
+from cyclegan.data import synthetic
+from cyclegan.images.files import write_image
+from cyclegan.training.distributed import Team
+from cyclegan.training.loop import batches
+from cyclegan.training.run import run_training
+from cyclegan.training.step import WARM_UP_STEPS, Stepper
+from cyclegan.training.tasks import CYCLE, PAIRED
+from cyclegan.translation.translator import Translator
 
 from .measuring import DEVICES
 
@@ -29,7 +29,7 @@ STEPS = 10  # timed together, since the host prepares a step while the GPU runs 
 def data_folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
     for paired in False, True:
-        demo.write_set(root, paired, counts={"train": 20})
+        synthetic.write_set(root, paired, counts={"train": 20})
     return root
 
 

@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar
 
-from .command import flag
-from .errors import UserError
+from .common.errors import UserError
 
 Flags = Mapping[str, Any]
 ConfigType = TypeVar("ConfigType", bound="Config")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def option(default: Any, help: str, least: float = 0, free: bool = False) -> Any:

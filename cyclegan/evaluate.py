@@ -7,7 +7,7 @@ from pathlib import Path
 if not __package__:  # run as a script: import the checkout that it lies in
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from cyclegan.command import running_command
+from cyclegan.cli import running_command
 
 HEADLINES = "spectrum_distance", "neighbour_accuracy", "edge_agreement", "inverted_share", "psnr", "ssim"
 

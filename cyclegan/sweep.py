@@ -10,7 +10,7 @@ from pathlib import Path
 if not __package__:  # run as a script: import the checkout that it lies in
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from cyclegan.command import add_flags, running_command
+from cyclegan.cli import add_flags, running_command
 from cyclegan.config import CycleConfig
 
 SET_BY_THE_SWEEP = "data", "preset", "seed", "device", "ssim_weight", "windows", "window_weights", "w_m", "w_s", "w_c"
@@ -29,7 +29,7 @@ def main() -> None:
     flags = vars(parser.parse_args())
     out, seeds, presets, devices = (flags.pop(name) for name in ("out", "seeds", "presets", "devices"))
     with running_command():
-        from cyclegan.sweeping import sweep
+        from cyclegan.study.sweep import sweep
 
         ranking, failed = sweep(flags, out, seeds, presets, devices)
     print("Distance from the real power spectrum, in dB:")

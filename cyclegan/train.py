@@ -6,8 +6,8 @@ from pathlib import Path
 if not __package__:  # run as a script: import the checkout that it lies in
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
+from cyclegan.cli import train_from_command_line
 from cyclegan.config import CycleConfig
-from cyclegan.train_command import train_from_command_line
 
 if __name__ == "__main__":
     train_from_command_line(CycleConfig, __doc__)

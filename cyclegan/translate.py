@@ -7,8 +7,8 @@ from pathlib import Path
 if not __package__:  # run as a script: import the checkout that it lies in
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from cyclegan.command import running_command
-from cyclegan.limits import DEFAULT_TILE
+from cyclegan.cli import running_command
+from cyclegan.common.limits import DEFAULT_TILE
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     with running_command():
-        from cyclegan.translation import Translator
+        from cyclegan.translation.translator import Translator
 
         translator = Translator(arguments.run, arguments.direction, arguments.device, arguments.tile)
         out = arguments.out or Path(f"{arguments.input.resolve().stem}-{arguments.direction}")

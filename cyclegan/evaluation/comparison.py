@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UserError
-from ..images import Image
-from ..reading import Reader
+from ..common.errors import UserError
+from ..images.files import Image
+from ..images.reader import Reader
 from . import pairs
 from .bootstrap import Estimates, bootstrap, means
 from .embedding import THUMBNAIL, middle_square, neighbour_accuracy, principal_components

@@ -8,8 +8,8 @@ from typing import Any
 
 import jinja2
 
-from ..errors import UserError
-from ..writing import write_atomically
+from ..common.atomic import write_atomically
+from ..common.errors import UserError
 
 METRIC_TITLES = {
     "slope": "Slope of the spectrum",

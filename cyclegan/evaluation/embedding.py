@@ -7,7 +7,7 @@ from sklearn.manifold import TSNE
 from sklearn.neighbors import NearestNeighbors
 from tqdm import tqdm
 
-from ..images import Image
+from ..images.files import Image
 from .bootstrap import Estimate, means
 from .spectrum import Values
 

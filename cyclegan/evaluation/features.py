@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from ..devices import choose_device
-from ..errors import UserError
+from ..common.devices import choose_device
+from ..common.errors import UserError
 from .bootstrap import Estimates, bootstrap
 from .embedding import middle_square, some_of
 from .image_sets import ImageSet

@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..images import Image
+from ..images.files import Image
 from .comparison import REAL, SOURCE
 from .spectrum import BAND_EDGE, FREQUENCIES, Values
 

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from ..domains import Domain, Extent, extent_of, find_domain
-from ..errors import UserError
-from ..folders import find_images, unique_names
-from ..images import Image, Page, checked_array, page_name, resized, scaled_shape, to_grey
-from ..reading import Reader, run_ahead
+from ..common.errors import UserError
+from ..images.files import Image, Page, checked_array, page_name, resized, scaled_shape, to_grey
+from ..images.folders import find_images, unique_names
+from ..images.ranges import Domain, Extent, extent_of, find_domain
+from ..images.reader import Reader, run_ahead
 
 Images = str | Path | Sequence[Image] | Image  # a folder, or arrays
 Result = TypeVar("Result")

@@ -8,7 +8,7 @@ import torch
 
 from fused_ssim import ssim
 
-from ..images import Image
+from ..images.files import Image
 
 HIGHEST_PSNR = 100.0  # in place of infinity, for equal images
 

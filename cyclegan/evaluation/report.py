@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..writing import write_json
+from ..common.atomic import write_json
 from .comparison import REAL, SOURCE, Evaluation
 from .documents import check_replaceable, write_csv, write_page
 from .embedding import embed

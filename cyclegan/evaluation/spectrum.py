@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from ..images import Image
+from ..images.files import Image
 
 Values = NDArray[Any]
 

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from cyclegan import demo
-from cyclegan.trainers import PAIRED
+from cyclegan.data import synthetic
+from cyclegan.training.tasks import PAIRED
 
 from .helpers import train
 
@@ -11,14 +11,14 @@ from .helpers import train
 @pytest.fixture(scope="session")
 def unpaired(tmp_path_factory):
     root = tmp_path_factory.mktemp("unpaired")
-    demo.write_set(root, paired=False, counts={"train": 8, "test": 4})
+    synthetic.write_set(root, paired=False, counts={"train": 8, "test": 4})
     return root
 
 
 @pytest.fixture(scope="session")
 def paired(tmp_path_factory):
     root = tmp_path_factory.mktemp("paired")
-    demo.write_set(root, paired=True, counts={"train": 8, "test": 4})
+    synthetic.write_set(root, paired=True, counts={"train": 8, "test": 4})
     return root
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from cyclegan.checkpoints import load_checkpoint
-from cyclegan.images import read_pages, write_image
-from cyclegan.runs import run_training
-from cyclegan.trainers import CYCLE
+from cyclegan.images.files import read_pages, write_image
+from cyclegan.training.checkpoint import load_checkpoint
+from cyclegan.training.run import run_training
+from cyclegan.training.tasks import CYCLE
 
 ROOT = Path(__file__).parents[2]
 REAL_DATA = ROOT.parent / "shared/data"

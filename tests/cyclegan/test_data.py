@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from cyclegan import images
+from cyclegan.common.errors import UserError
 from cyclegan.config import CycleConfig
-from cyclegan.domains import Domain
-from cyclegan.errors import UserError
-from cyclegan.frames import shuffled, to_network_values, to_tensor
-from cyclegan.reading import Reader
-from cyclegan.team import Team
-from cyclegan.training import batches
-from cyclegan.unpaired_data import UnpairedData
+from cyclegan.data.frames import shuffled, to_network_values, to_tensor
+from cyclegan.data.unpaired import UnpairedData
+from cyclegan.images import files as images
+from cyclegan.images.ranges import Domain
+from cyclegan.images.reader import Reader
+from cyclegan.training.distributed import Team
+from cyclegan.training.loop import batches
 
 from .helpers import CPU, REAL_DATA, TINY, needs_real_data, noise, script, write_folder
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from skimage import metrics as skimage_metrics
 
-from cyclegan import demo
-from cyclegan.errors import UserError
+from cyclegan.common.errors import UserError
+from cyclegan.data import synthetic
 from cyclegan.evaluation import FREQUENCIES, evaluate, fit_line, radial_spectrum, write_report
 from cyclegan.evaluation.bootstrap import means
 from cyclegan.evaluation.embedding import neighbour_accuracy
@@ -48,7 +48,7 @@ def test_white_noise_has_its_variance_as_density():
 
 def synthetic_infrared():
     rng = np.random.default_rng(0)
-    return [demo.render_thermal(demo.draw_scene(rng), rng) for _ in range(160)]
+    return [synthetic.render_thermal(synthetic.draw_scene(rng), rng) for _ in range(160)]
 
 
 def real_infrared():

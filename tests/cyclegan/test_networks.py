@@ -2,15 +2,15 @@ import pytest
 import torch
 from torch import nn
 
-from cyclegan.errors import UserError
-from cyclegan.models import load_junyanz_generator
-from cyclegan.networks import Generator, WideConv, critic, discriminator
-from cyclegan.translation import Translator
+from cyclegan.common.errors import UserError
+from cyclegan.model.networks import Generator, WideConv, critic, patch_gan
+from cyclegan.model.saved import load_junyanz_generator
+from cyclegan.translation.translator import Translator
 
 from .helpers import noise
 
 
-@pytest.mark.parametrize(("make", "field"), [(lambda: discriminator(4, normalise=False), 70), (lambda: critic(4), 60)])
+@pytest.mark.parametrize(("make", "field"), [(lambda: patch_gan(4, normalise=False), 70), (lambda: critic(4), 60)])
 def test_receptive_field(make, field):
     x = torch.randn(1, 1, 160, 160, requires_grad=True)
     make()(x)[0, 0, 9, 9].backward()

@@ -6,13 +6,13 @@ import torch
 from torch import nn
 
 from cyclegan.config import CycleConfig, PairedConfig
-from cyclegan.cycle_objective import CycleObjective, correlation
-from cyclegan.domains import Domain
-from cyclegan.models import Units
-from cyclegan.paired_objective import PairedObjective, scores_and_penalties
-from cyclegan.pool import ImagePool
-from cyclegan.step import Stepper
-from cyclegan.team import Team
+from cyclegan.images.ranges import Domain
+from cyclegan.model.saved import Units
+from cyclegan.objectives.cycle import CycleObjective, correlation
+from cyclegan.objectives.paired import PairedObjective, scores_and_penalties
+from cyclegan.objectives.pool import ImagePool
+from cyclegan.training.distributed import Team
+from cyclegan.training.step import Stepper
 
 from ..loss import oracle
 from .helpers import CPU, TINY
@@ -70,13 +70,13 @@ def test_the_objective_is_equation_14(preset, gan_loss):
     objective.prepare(0, np.random.default_rng(0))
     metrics = dict(zip(*[stepper(batch, learning_rate=0), stepper.metric_names][::-1], strict=True))
 
-    (G, F), (D_Y, D_X) = objective.generators.values(), objective.judges.values()
+    (G, F), (D_Y, D_X) = objective.generators.values(), objective.discriminators.values()
     if gan_loss == "log":
         gan = sum((1 - D(fake).sigmoid()).log().mean() for D, fake in ((D_Y, G(x)), (D_X, F(y))))
-        judges = -(gan + D_Y(y).sigmoid().log().mean() + D_X(x).sigmoid().log().mean()) / 2
+        discriminators = -(gan + D_Y(y).sigmoid().log().mean() + D_X(x).sigmoid().log().mean()) / 2
     else:
         gan = ((D_Y(G(x)) - 1) ** 2).mean() + ((D_X(F(y)) - 1) ** 2).mean()
-        judges = (((D_Y(y) - 1) ** 2) + D_Y(G(x)) ** 2 + (D_X(x) - 1) ** 2 + D_X(F(y)) ** 2).mean() / 2
+        discriminators = (((D_Y(y) - 1) ** 2) + D_Y(G(x)) ** 2 + (D_X(x) - 1) ** 2 + D_X(F(y)) ** 2).mean() / 2
     cycle = (F(G(x)) - x).abs().mean() + (G(F(y)) - y).abs().mean()
     identity = (G(y) - y).abs().mean() + (F(x) - x).abs().mean()
     structure = ssim_loss(F(G(x)), x, *PRINTED[preset]) + ssim_loss(G(F(y)), y, *PRINTED[preset])
@@ -86,14 +86,14 @@ def test_the_objective_is_equation_14(preset, gan_loss):
     terms = [value for name, value in metrics.items() if name.split("/")[1] not in ("discriminator", "correlation")]
     assert sum(terms).item() == pytest.approx(total.item(), rel=1e-5)
     assert_gradients(objective.generators, total)
-    assert_gradients(objective.judges, judges)
+    assert_gradients(objective.discriminators, discriminators)
 
 
 @pytest.mark.parametrize(("sign", "penalty"), [(1, 0), (-1, 15)])
 def test_the_polarity_term_acts_only_on_inversion(sign, penalty):
     objective, batch = make(CycleObjective, CycleConfig), random_batch()
     generators = dict.fromkeys(objective.generators, lambda x: sign * 0.5 * x + 0.2)
-    metrics = objective.losses("AtoB", batch, generators, objective.judges["AtoB"]).metrics
+    metrics = objective.losses("AtoB", batch, generators, objective.discriminators["AtoB"]).metrics
     assert metrics["polarity"].item() == pytest.approx(penalty, abs=0.01)
 
 
@@ -129,11 +129,11 @@ def test_penalty_of_a_linear_critic(power):
 @pytest.mark.parametrize("preset", PairedConfig.PRESETS)
 def test_the_paired_objective(preset):
     objective = make(PairedObjective, PairedConfig, preset=preset, batch=2)
-    for parameter in objective.judges.parameters():
+    for parameter in objective.discriminators.parameters():
         parameter.data *= 20  # a new critic is too flat for its penalties to count
     x, y = batch = random_batch(2)
     Stepper(objective, CPU, False, Team())(batch, learning_rate=0)
-    G, critic, config = objective.generators["AtoB"], objective.judges["AtoB"], objective.config
+    G, critic, config = objective.generators["AtoB"], objective.discriminators["AtoB"], objective.config
 
     def penalty(image):
         image = image.detach()[None].requires_grad_()

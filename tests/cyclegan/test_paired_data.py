@@ -3,12 +3,12 @@ import pytest
 import torch
 from PIL import Image
 
+from cyclegan.common.errors import UserError
 from cyclegan.config import PairedConfig
-from cyclegan.errors import UserError
-from cyclegan.images import write_image
-from cyclegan.paired_data import PairedData
-from cyclegan.trainers import PAIRED
-from cyclegan.translation import Translator
+from cyclegan.data.paired import PairedData
+from cyclegan.images.files import write_image
+from cyclegan.training.tasks import PAIRED
+from cyclegan.translation.translator import Translator
 
 from .helpers import CPU, REAL_DATA, TINY, needs_real_data, noise, read, script, train, write_folder
 

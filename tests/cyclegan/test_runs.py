@@ -15,14 +15,14 @@ import numpy as np
 import pytest
 import torch
 
-from cyclegan import storage
-from cyclegan.checkpoints import load_checkpoint
+from cyclegan.common.errors import UserError
 from cyclegan.config import CycleConfig
-from cyclegan.errors import UserError
-from cyclegan.runs import run_training
-from cyclegan.trainers import CYCLE, PAIRED
-from cyclegan.training import learning_rate
-from cyclegan.translation import Translator
+from cyclegan.model import format as storage
+from cyclegan.training.checkpoint import load_checkpoint
+from cyclegan.training.loop import learning_rate
+from cyclegan.training.run import run_training
+from cyclegan.training.tasks import CYCLE, PAIRED
+from cyclegan.translation.translator import Translator
 
 from .helpers import ROOT, assert_same_state, command_line, noise, read, script, snapshot, train, write_folder
 
@@ -147,7 +147,8 @@ def test_a_missing_tensorboard_leaves_the_folder_free(unpaired, tmp_path, monkey
 WATCHED_PROCESS = """
 import runpy, torch
 from pathlib import Path
-from cyclegan import training, unpaired_data
+from cyclegan.training import loop as training
+from cyclegan.data import unpaired as unpaired_data
 seen = {"images": [], "writes": 0}
 real_load, real_save, real_replace = unpaired_data.UnpairedData.load, training.save_checkpoint, Path.replace
 

@@ -9,8 +9,8 @@ import time
 import pytest
 from scipy import stats
 
-from cyclegan.checkpoints import load_checkpoint
-from cyclegan.evaluation.claims import CLAIMS, Claim, judge
+from cyclegan.study.claims import CLAIMS, Claim, judge
+from cyclegan.training.checkpoint import load_checkpoint
 
 from .helpers import ROOT, script, snapshot
 

@@ -5,11 +5,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cyclegan import demo, tiling
-from cyclegan.errors import UserError
+from cyclegan.common.errors import UserError
+from cyclegan.data import synthetic
 from cyclegan.evaluation import evaluate
-from cyclegan.networks import Generator
-from cyclegan.translation import Translator
+from cyclegan.model.networks import Generator
+from cyclegan.translation import tiling
+from cyclegan.translation.translator import Translator
 
 from .helpers import noise, read, script, snapshot, train, write_folder
 
@@ -88,7 +89,7 @@ def test_a_bad_file_does_not_stop_the_others(trained, tmp_path):
 def uneven_frame():
     """Bright on one side and dark on the other, so that tiles by themselves would differ in tone."""
     rng = np.random.default_rng(0)
-    scenes = np.block([[demo.render_thermal(demo.draw_scene(rng), rng) for _ in range(9)] for _ in range(7)])
+    scenes = np.block([[synthetic.render_thermal(synthetic.draw_scene(rng), rng) for _ in range(9)] for _ in range(7)])
     return torch.tensor(scenes[:-3, :-2] / 255 * np.linspace(0.5, 2, 1150) - 1, dtype=torch.float32)[None]
 
 

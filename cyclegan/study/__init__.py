@@ -1,0 +1,1 @@
+"""Trains every preset, and reports which of the paper's claims hold."""

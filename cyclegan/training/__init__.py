@@ -1,0 +1,1 @@
+"""Runs, stops and resumes a training."""

@@ -1,0 +1,5 @@
+"""Translates images with a trained model."""
+
+from .translator import Translator
+
+__all__ = ["Translator"]
