@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from cyclegan.training.tasks import CYCLE, PAIRED
 
 from cyclegan.common.devices import choose_device
 from cyclegan.data import synthetic
@@ -13,7 +14,6 @@ from cyclegan.training.distributed import Team
 from cyclegan.training.loop import batches
 from cyclegan.training.run import run_training
 from cyclegan.training.step import WARM_UP_STEPS, Stepper
-from cyclegan.training.tasks import CYCLE, PAIRED
 from cyclegan.translation.translator import Translator
 
 from .measuring import DEVICES

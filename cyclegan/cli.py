@@ -2,27 +2,40 @@
 
 import argparse
 import dataclasses
+import logging
 import os
 import sys
-import types
 import typing
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from .common.errors import UserError
-from .common.limits import MAX_PIXELS
-from .config import Config, flag
+from .common.errors import Note, UserError
+from .config import GROUPS, Config, flag
 
 
-def add_flags(parser: argparse.ArgumentParser, config_type: Any, without: Collection[str] = ()) -> None:
-    """One flag for each field. Only those that the user gives appear in the result."""
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return (
+        " ".join(map(_shown, value))
+        if isinstance(value, tuple)
+        else f"{value:g}"
+        if isinstance(value, float)
+        else str(value)
+    )
+
+
+def add_flags(parser: argparse.ArgumentParser, config_type: type[Config], without: Collection[str] = ()) -> None:
+    """Adds a flag for each field, in groups. Only those that the user gives appear in the parser's result."""
+    groups, implied = {title: parser.add_argument_group(title) for title in GROUPS}, config_type.implied_by({})
     for field in dataclasses.fields(config_type):
         if field.name in without:
             continue
         kind: Any = field.type
-        if isinstance(kind, types.UnionType):  # with None
+        if type(None) in typing.get_args(kind):
             kind = typing.get_args(kind)[0]
         options: dict[str, Any]
         if kind is bool:
@@ -34,39 +47,54 @@ def add_flags(parser: argparse.ArgumentParser, config_type: Any, without: Collec
             options = {"type": items[0], "nargs": "+" if ... in items else len(items), "metavar": "N"}
         else:
             options = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind)}
-        value = config_type.PRESETS["default"].get(field.name, field.default)
-        default = "" if value is None else f" [{value:g}]" if kind is float else f" [{value}]"
-        parser.add_argument(
-            flag(field.name), default=argparse.SUPPRESS, help=field.metadata["help"] + default, **options
-        )
+        value = implied.get(field.name, field.default)
+        text = field.metadata["help"] + ("" if value is None else f" [{_shown(value)}]")
+        groups[field.metadata["group"]].add_argument(flag(field.name), default=argparse.SUPPRESS, help=text, **options)
 
 
 @contextmanager
 def running_command() -> Iterator[None]:
-    # OpenCV reads these when it is imported. It then refuses a huge image by its header, and leaves messages to us.
-    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    """Prints notes and errors as plain lines, and ends the process on an error or on Ctrl-C."""
     # torch then asks for huge pages. On a CPU, faulting in small ones takes up to a third of a translation.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # What these libraries would say about a file, our own messages say.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module="PIL")
+    usual, said = warnings.formatwarning, set()
+
+    def formatted(message: Any, category: type[Warning], *place: Any, **more: Any) -> str:
+        if category is not Note:
+            return usual(message, category, *place, **more)
+        text = "" if str(message) in said else f"note: {message}\n"
+        said.add(str(message))
+        return text
+
+    warnings.formatwarning = formatted
     try:
         yield
     except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            os._exit(1)  # an orderly exit would wait for the other processes
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
 
 
 def train_from_command_line(config_type: type[Config], description: str | None) -> None:
-    presets = f"Presets: {', '.join(config_type.PRESETS)}."
-    parser = argparse.ArgumentParser(description=description, epilog=presets, allow_abbrev=False)
-    parser.add_argument("--out", type=Path, metavar="RUN", help="the run folder; by default a new one in runs/")
-    parser.add_argument("--resume", action="store_true", help="go on from the run's checkpoint, with its settings")
+    """Is the whole of a training script, whose `--help` starts with the `description`."""
+    epilog = (
+        f"The defaults in brackets are those of the default preset. The presets are {', '.join(config_type.PRESETS)}."
+    )
+    parser = argparse.ArgumentParser(
+        usage="%(prog)s [flags]", description=description, epilog=epilog, allow_abbrev=False
+    )
+    parser.add_argument("--out", type=Path, metavar="RUN", help="The run folder. By default it is a new one in runs/.")
+    parser.add_argument("--resume", action="store_true", help="Goes on from the run's checkpoint, with its settings.")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="Takes the settings in a run's config.json.")
     add_flags(parser, config_type)
     flags = vars(parser.parse_args())
-    out, resume = flags.pop("out"), flags.pop("resume")
     with running_command():
-        from .training.run import run_training
-        from .training.tasks import TASKS
+        from .training import train
 
-        if not run_training(TASKS[config_type], flags, out, resume):
-            sys.exit(130)
+        train(paired=config_type.KIND == "paired", **flags)

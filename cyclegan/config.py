@@ -1,69 +1,120 @@
-"""The settings of a training run. Each field is a flag, and is stored with the run."""
+"""The settings of a training run. Each field is a flag, and is stored with the run.
+
+A field's own default is the paper's, which is also what a stored run means if it lacks the field.
+`Config.from_flags` lays the defaults of the chosen networks and preset over those.
+"""
 
 import dataclasses
 import math
+import types
+import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar
 
 from .common.errors import UserError
+from .common.limits import SMALLEST_CROP
 
 Flags = Mapping[str, Any]
 ConfigType = TypeVar("ConfigType", bound="Config")
+RUN, DATA, NETWORKS, LOSS, MACHINE = GROUPS = "the run", "the data", "the networks", "the loss", "speed and logging"
 
 
 def flag(name: str) -> str:
+    """Returns the command-line flag of a field."""
     return "--" + name.replace("_", "-")
 
 
-def option(default: Any, help: str, least: float = 0, free: bool = False) -> Any:
-    """A field whose numbers are at least `least`. A free one may change when a run is resumed."""
-    return dataclasses.field(default=default, metadata={"help": help, "least": least, "free": free})
+def option(group: str, default: Any, help: str, least: float = 0, free: bool = False) -> Any:
+    """Declares a field whose numbers are at least `least`. A `free` one may change when a run is resumed."""
+    return dataclasses.field(default=default, metadata={"group": group, "help": help, "least": least, "free": free})
+
+
+def _has_type(value: Any, kind: Any) -> bool:
+    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        return any(_has_type(value, part) for part in parts)
+    if origin is Literal:
+        return value in parts
+    if origin is tuple:
+        right_length = isinstance(value, tuple) and (len(value) > 0 if ... in parts else len(value) == len(parts))
+        return right_length and all(_has_type(item, parts[0]) for item in value)
+    return isinstance(value, (int, float) if kind is float else kind)
 
 
 @dataclass(frozen=True)
 class Config:
+    """The settings that both kinds of training have."""
+
     KIND: ClassVar[str]
     PRESETS: ClassVar[dict[str, Flags]]
+    PLAIN: ClassVar[Flags]  # the defaults that go with the plain networks
+    PHOTOGRAPH: ClassVar[Flags] = {}  # and those that go with photographs
     DEMO: ClassVar[Flags]  # a model and a run small enough for two CPU cores
 
-    data: str | None = option(None, "the data folder; without it, a synthetic demo set is rendered", free=True)
-    preset: str = option("default", "a named set of loss weights; flags override it")
-    steps: int = option(100_000, "the length of the run; the learning rate falls over its second half", 1, free=True)
-    size: int = option(256, "the side of the training crops, a multiple of 4", 24)
-    resize: int | None = option(None, "scale each image's shorter side to this, in translation too", 8)
-    batch: int = option(1, "crops a step, for each process", 1)
-    seed: int = option(0, "fixes the first weights and the order of the data")
-    learning_rate: float = option(2e-4, "Adam's")
+    preset: str = option(RUN, "default", "A named choice of networks and loss weights. Other flags override it.")
+    steps: int = option(RUN, 100_000, "The length of the run. The learning rate falls over its second half.", 1, True)
+    batch: int = option(RUN, 1, "The number of crops in a step, for each process.", 1)
+    seed: int = option(RUN, 0, "Fixes the first weights, the order of the data and the noise.")
+    learning_rate: float = option(RUN, 2e-4, "The learning rate of the Adam optimiser.")
+    init_from: str | None = option(RUN, None, "Starts from the weights of this run or model, to fine-tune it.")
 
-    ssim_weight: float = option(1.0, "beta, the weight of the SSIM term")
-    windows: tuple[int, ...] = option((11, 22), "the sizes of the SSIM windows", 3)
-    window_weights: tuple[float, ...] | None = option(None, "their weights; by default equal shares")
-    window: Literal["gaussian", "uniform"] = option("gaussian", "their shape")
-    w_m: float = option(1.0, "SSIM's factor on the mean")
-    w_s: float = option(1.0, "on the standard deviation")
-    w_c: float = option(1.0, "on the covariance")
+    data: str | None = option(DATA, None, "The data folder. Without it, a synthetic demo set is rendered.", free=True)
+    source: Literal["render", "photograph"] | None = option(
+        DATA, None, "In a render, brighter means hotter. In a photograph it need not. By default the data is checked."
+    )
+    tone_curve: Literal["auto", "match", "identity", "linear", "inverted"] = option(
+        DATA,
+        "auto",
+        "How the plain networks first map a render's values to infrared: by matching the histograms, unchanged, "
+        "from range to range, or by matching with bright as cold. With auto, values that evidently share physical "
+        "units stay unchanged, and others are matched.",
+    )
+    size: int = option(DATA, 256, "The side of the training crops, a multiple of 4.", SMALLEST_CROP)
+    resize: int | None = option(DATA, None, "Scales each image's shorter side to this, in translation too.", 8)
+    range_a: tuple[float, float] | None = option(
+        DATA, None, "The lowest and the highest value of the source images. By default they are found.", -math.inf
+    )
+    range_b: tuple[float, float] | None = option(
+        DATA, None, "The lowest and the highest value of the infrared images. By default they are found.", -math.inf
+    )
+    false_colour_to_grey: bool = option(DATA, False, "Accepts false-colour infrared, and takes its brightness.")
 
-    width: int = option(64, "channels in the first layer of each network", 1)
-    blocks: int = option(9, "the generator's residual blocks")
-    skips: bool = option(True, "U-Net skips; without them, the generator is the plain one of junyanz's CycleGAN")
+    networks: Literal["plain", "paper"] = option(
+        NETWORKS, "paper", "The plain networks keep levels and add noise. The paper's have instance norm."
+    )
+    width: int = option(NETWORKS, 64, "The number of channels in the first layer of each network.", 1)
+    blocks: int = option(NETWORKS, 9, "The number of residual blocks in a generator.")
+    skips: bool = option(NETWORKS, True, "Joins a generator's first layers to its last ones, as in a U-Net.")
 
-    range_a: tuple[float, float] | None = option(None, "the source's low and high value; by default found", -math.inf)
-    range_b: tuple[float, float] | None = option(None, "the same for the infrared images", -math.inf)
-    false_colour_to_grey: bool = option(False, "take the brightness of false-colour infrared, which is not temperature")
+    ssim_weight: float = option(LOSS, 1.0, "The weight of the SSIM term, which is the paper's beta.")
+    windows: tuple[int, ...] = option(LOSS, (11, 22), "The sizes of the SSIM windows.", 3)
+    window_weights: tuple[float, ...] | None = option(
+        LOSS, None, "The weight of each window. By default all are equal."
+    )
+    window: Literal["gaussian", "uniform"] = option(LOSS, "gaussian", "The shape of the SSIM windows.")
+    w_m: float = option(LOSS, 1.0, "The factor on the means in SSIM.")
+    w_s: float = option(LOSS, 1.0, "The factor on the standard deviations in SSIM.")
+    w_c: float = option(LOSS, 1.0, "The factor on the covariance in SSIM.")
 
-    device: str | None = option(None, "cpu, cuda or cuda:N; by default a GPU if there is one", free=True)
-    fast: bool | None = option(None, "bfloat16, compiled networks and a CUDA graph; by default on a GPU", free=True)
-    cache_gib: float = option(1.0, "memory on the device for decoded images; the rest is streamed", free=True)
-    log_every: int = option(100, "steps between lines of metrics.jsonl", 1, free=True)
-    save_every: int = option(2000, "steps between checkpoints and sample grids", 1, free=True)
-    tensorboard: bool = option(False, "also log to TensorBoard", free=True)
+    device: str | None = option(
+        MACHINE, None, "cpu, cuda or cuda:N. By default it is a GPU if there is one.", free=True
+    )
+    fast: bool | None = option(
+        MACHINE, None, "Uses bfloat16, compiled networks and a CUDA graph. By default it is on for a GPU.", free=True
+    )
+    cache_gib: float = option(MACHINE, 1.0, "The device's memory for images. The rest are read as needed.", free=True)
+    log_every: int = option(MACHINE, 100, "The number of steps between two lines of metrics.jsonl.", 1, free=True)
+    save_every: int = option(MACHINE, 2000, "The number of steps between two checkpoints.", 1, free=True)
+    tensorboard: bool = option(MACHINE, False, "Also logs to TensorBoard.", free=True)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value, least = getattr(self, field.name), field.metadata["least"]
             if isinstance(value, list):  # as argparse and JSON give them
                 object.__setattr__(self, field.name, value := tuple(value))
+            if not _has_type(value, field.type):
+                raise UserError(f"{flag(field.name)} cannot be {value!r}. {field.metadata['help']}")
             numbers = [n for n in (value if isinstance(value, tuple) else [value]) if isinstance(n, (int, float))]
             if not all(math.isfinite(number) and number >= least for number in numbers):
                 raise UserError(f"{flag(field.name)} must be finite and at least {least}, but is {value}")
@@ -79,15 +130,41 @@ class Config:
         for name, ends in ("range_a", self.range_a), ("range_b", self.range_b):
             if ends and ends[0] >= ends[1]:
                 raise UserError(f"{flag(name)} must be a low and then a higher value, but is {ends}")
+        if self.tone_curve != "auto" and (self.networks == "paper" or self.source == "photograph"):
+            raise UserError("--tone-curve is only for renders and the plain networks: leave it out")
 
     @classmethod
-    def from_flags(cls: type[ConfigType], flags: Flags) -> ConfigType:
-        preset = flags.get("preset", "default")
-        if preset not in cls.PRESETS:
-            raise UserError(f"--preset must be one of {', '.join(cls.PRESETS)}, but is {preset!r}")
-        return cls(**{**({} if flags.get("data") else cls.DEMO), **cls.PRESETS[preset], **flags})
+    def check_names(cls, flags: Flags) -> None:
+        """Refuses a setting that does not exist."""
+        if unknown := set(flags) - {field.name for field in dataclasses.fields(cls)}:
+            raise UserError(f"{cls.KIND} training has no setting named {', '.join(sorted(unknown))}")
+
+    @classmethod
+    def implied_by(cls, flags: Flags) -> Flags:
+        """Returns the defaults that go with the preset, the networks and the source in `flags`."""
+        name = flags.get("preset", "default")
+        if name not in cls.PRESETS:
+            raise UserError(f"--preset must be one of {', '.join(cls.PRESETS)}, but is {name!r}")
+        preset = cls.PRESETS[name]
+        plain = cls.PLAIN if {**preset, **flags}.get("networks") == "plain" else {}
+        return {**plain, **(cls.PHOTOGRAPH if flags.get("source") == "photograph" else {}), **preset}
+
+    @classmethod
+    def from_flags(cls: type[ConfigType], flags: Flags, stored: Flags | None = None) -> ConfigType:
+        """Returns the settings of a new run. `flags` override another's `stored` settings, and those the defaults."""
+        cls.check_names({**(stored or {}), **flags})
+        if stored is not None:
+            stored = dataclasses.asdict(cls(**stored))
+            if any(flags.get(name, stored[name]) != stored[name] for name in ("preset", "networks", "source")):
+                # What only followed from the earlier choice gives way to what follows from the new one.
+                before = {**dataclasses.asdict(cls()), **cls.implied_by(stored)}
+                stored = {name: value for name, value in stored.items() if value != before[name]}
+            flags = {**stored, **flags}
+        return cls(**{**({} if flags.get("data") else cls.DEMO), **cls.implied_by(flags), **flags})
 
     def resumed_with(self: ConfigType, flags: Flags) -> ConfigType:
+        """Returns these settings with `flags` laid over them, which may change only the free ones."""
+        self.check_names(flags)
         resumed = dataclasses.replace(self, **flags)
         for field in dataclasses.fields(self):
             before, after = getattr(self, field.name), getattr(resumed, field.name)
@@ -98,6 +175,11 @@ class Config:
                 )
         return resumed
 
+    @property
+    def assumes_polarity(self) -> bool:
+        """Whether brighter in the source may be taken to mean hotter."""
+        return self.source != "photograph"
+
 
 def _table_5(weight_11: float, weight_22: float) -> Flags:
     return {"window_weights": (weight_11, weight_22), "w_m": 20.0, "w_s": 20.0, "w_c": 20.0}
@@ -105,6 +187,8 @@ def _table_5(weight_11: float, weight_22: float) -> Flags:
 
 @dataclass(frozen=True)
 class CycleConfig(Config):
+    """The settings of a CycleGAN."""
+
     KIND = "cycle"
     PRESETS: ClassVar[dict[str, Flags]] = {
         "l1": {"ssim_weight": 0.0},
@@ -116,38 +200,72 @@ class CycleConfig(Config):
         "caseI": {"w_m": 20.0},
         "caseII": {"w_s": 20.0},
         "caseIII": {"w_c": 20.0},
-        "default": {"w_m": 20.0, "w_s": math.sqrt(20), "w_c": 20.0},
+        "default": {"networks": "plain", "w_m": 20.0, "w_s": math.sqrt(20), "w_c": 20.0},
+        "no-ssim": {"networks": "plain", "ssim_weight": 0.0},
     }
+    PLAIN: ClassVar[Flags] = {
+        "learning_rate": 2e-3,
+        "gan_weight": 3.0,
+        "identity_weight": 0.0,
+        "anchor_weight": 10.0,
+        "spectrum_weight": 1.0,
+        "contrast": 0.0,
+        "rotate": False,
+        "flip": True,
+    }
+    PHOTOGRAPH: ClassVar[Flags] = {"cycle_weight": 3.0, "identity_weight": 0.0, "anchor_weight": 1.0, "rotate": False}
     DEMO: ClassVar[Flags] = {
         "size": 64,
         "width": 16,
         "blocks": 3,
         "steps": 1200,
         "learning_rate": 5e-4,
-        "save_every": 500,
+        "save_every": 400,
     }
 
-    cycle_weight: float = option(10.0, "lambda, the weight of the cycle's L1 loss")
-    identity_weight: float = option(0.1, "alpha, the weight of the identity loss; not relative to lambda")
-    direct_ssim_weight: float = option(0.0, "the weight of a further SSIM term, between input and output")
-    gan_loss: Literal["least-squares", "log"] = option("least-squares", "the adversarial loss")
-    keep_polarity: bool = option(True, "keep hot from turning cold; the paper has no such term")
-    pool: int = option(50, "how many earlier outputs the discriminators also learn from")
-    contrast: float = option(0.2, "change each crop's contrast by up to this share")
-    rotate: bool = option(True, "turn half of the crops by 270 degrees")
+    contrast: float = option(DATA, 0.2, "Changes each crop's contrast at random, by up to this share.")
+    rotate: bool = option(DATA, True, "Turns half of the crops by 270 degrees.")
+    flip: bool = option(DATA, False, "Mirrors half of the crops from left to right.")
+
+    gan_loss: Literal["least-squares", "log"] = option(LOSS, "least-squares", "The form of the adversarial loss.")
+    gan_weight: float = option(LOSS, 1.0, "The weight of the adversarial loss.")
+    cycle_weight: float = option(LOSS, 10.0, "The weight of the cycle's L1 loss, which is the paper's lambda.")
+    identity_weight: float = option(LOSS, 0.1, "The weight of the identity loss, which is the paper's alpha.")
+    direct_ssim_weight: float = option(LOSS, 0.0, "The weight of a further SSIM term, between input and output.")
+    anchor_weight: float = option(LOSS, 0.0, "The weight of the term that keeps the mean of each 8 x 8 block.")
+    spectrum_weight: float = option(LOSS, 0.0, "The weight of the term that matches the two sets' mean spectra.")
+    keep_polarity: bool = option(LOSS, True, "Keeps what is bright in a render from turning cold.")
+    pool: int = option(LOSS, 50, "The number of earlier outputs that a discriminator also learns from.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.source == "photograph" and (self.identity_weight or self.direct_ssim_weight or self.rotate):
+            raise UserError(
+                "--identity-weight, --direct-ssim-weight and --rotate do not suit --source photograph: leave them out"
+            )
+
+    @property
+    def assumes_polarity(self) -> bool:
+        return super().assumes_polarity and self.keep_polarity
 
 
 @dataclass(frozen=True)
 class PairedConfig(Config):
+    """The settings of training on aligned pairs."""
+
     KIND = "paired"
     PRESETS: ClassVar[dict[str, Flags]] = {
         "fragment": {"ssim_weight": 0.0, "l1_weight": 0.6},
-        "default": {"ssim_weight": 100.0, "l1_weight": 100.0},
+        "default": {"networks": "plain", "ssim_weight": 100.0, "l1_weight": 100.0},
     }
+    PLAIN: ClassVar[Flags] = {"learning_rate": 2e-3}
     DEMO: ClassVar[Flags] = {**CycleConfig.DEMO, "steps": 1000}
 
-    l1_weight: float = option(0.6, "the weight of the L1 loss against the real image")
-    penalty_weight: float = option(10.0, "the weight of each of the critic's two gradient penalties")
-    penalty_power: float = option(2.0, "the power of the gradient's norm in them", 1)
-    labels: bool = option(True, "use the label maps, if the data has any")
-    heights: bool = option(True, "tell the generator each pixel's height in the frame, which tells sky from road")
+    labels: bool = option(DATA, True, "Uses the label maps, if the data has any.")
+    heights: bool = option(
+        DATA, True, "Tells the generator each pixel's height in the frame, which tells sky from road."
+    )
+
+    l1_weight: float = option(LOSS, 0.6, "The weight of the L1 loss against the real image.")
+    penalty_weight: float = option(LOSS, 10.0, "The weight of each of the critic's two gradient penalties.")
+    penalty_power: float = option(LOSS, 2.0, "The power of the gradient's norm in those penalties.", 1)

@@ -1,7 +1,8 @@
-"""Measures how realistic generated infrared is, and writes report.html, metrics.json and images.csv."""
+"""Gives a verdict on how realistic generated infrared is, and writes a report with its measures and figures."""
 
 import argparse
 import sys
+import textwrap
 from pathlib import Path
 
 if not __package__:  # run as a script: import the checkout that it lies in
@@ -9,11 +10,19 @@ if not __package__:  # run as a script: import the checkout that it lies in
 
 from cyclegan.cli import running_command
 
-HEADLINES = "spectrum_distance", "neighbour_accuracy", "edge_agreement", "inverted_share", "psnr", "ssim"
+HEADLINES = (
+    "detector_accuracy",
+    "spectrum_distance",
+    "histogram_distance",
+    "level_slope",
+    "edge_agreement",
+    "psnr",
+    "ssim",
+)
 
 
 def titles_of(folders: list[Path]) -> dict[str, Path]:
-    """The shortest ends of their paths that tell the folders apart."""
+    """Names the folders by the shortest ends of their paths that tell them apart."""
     paths = list(dict.fromkeys(folder.resolve() for folder in folders))
     if len(paths) == 1:
         return {"generated": paths[0]}
@@ -27,48 +36,47 @@ def titles_of(folders: list[Path]) -> dict[str, Path]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--real", type=Path, required=True, metavar="DIR", help="real infrared images")
-    parser.add_argument("--generated", type=Path, required=True, action="append", metavar="DIR", help="may be repeated")
-    parser.add_argument("--source", type=Path, metavar="DIR", help="the images that were translated")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--paired", action="store_true", help="--real holds each generated image's true one, by name")
-    parser.add_argument(
+    add = parser.add_argument
+    add("--real", type=Path, required=True, metavar="DIR", help="The real infrared images.")
+    add(
+        "--generated",
+        type=Path,
+        required=True,
+        action="append",
+        metavar="DIR",
+        help="A generated set. It may be repeated.",
+    )
+    add("--source", type=Path, metavar="DIR", help="The images that were translated.")
+    add("--train", type=Path, metavar="DATA", help="The data folder of the training, on which the baseline is fitted.")
+    add("--out", type=Path, required=True, metavar="DIR", help="The folder for the report.")
+    add("--paired", action="store_true", help="Says that --real holds each generated image's true one, under its name.")
+    add(
         "--features",
         nargs="?",
         const="facebook/dinov2-small",
         metavar="DIR",
-        help="add Fréchet and kernel distances on DINOv2-small, from the hub or from this folder",
+        help="Adds the Fréchet and kernel distances on DINOv2-small, which comes from the hub or from this folder.",
     )
-    parser.add_argument(
-        "--range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="the infrared scale; by default found"
-    )
-    parser.add_argument(
-        "--false-colour-to-grey", action="store_true", help="take the brightness of false-colour infrared"
-    )
-    parser.add_argument("--resize", type=int, metavar="N", help="for a model trained with --resize: the same number")
-    arguments = parser.parse_args()
+    add("--range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="The infrared scale. By default it is found.")
+    add("--false-colour-to-grey", action="store_true", help="Accepts false-colour infrared, and takes its brightness.")
+    add("--resize", type=int, metavar="N", help="The --resize that the model was trained with, if any.")
+    options = vars(parser.parse_args())
+    out, folders, options["intensity_range"] = (options.pop(name) for name in ("out", "generated", "range"))
     with running_command():
-        from cyclegan.evaluation import evaluate, write_report
-        from cyclegan.evaluation.documents import METRIC_TITLES, check_replaceable
-        from cyclegan.evaluation.report import FILES
+        from cyclegan.evaluation import evaluate, verdict_on, write_report
+        from cyclegan.evaluation.documents import METRIC_TITLES
+        from cyclegan.evaluation.report import report_folder
 
-        check_replaceable(arguments.out, FILES)
-        evaluation = evaluate(
-            arguments.real,
-            titles_of(arguments.generated),
-            arguments.source,
-            paired=arguments.paired,
-            features=arguments.features,
-            resize=arguments.resize,
-            intensity_range=arguments.range,
-            false_colour_to_grey=arguments.false_colour_to_grey,
-        )
-        write_report(evaluation, arguments.out)
+        report_folder(out)  # refuses a wrong folder before the work
+        evaluation = evaluate(generated=titles_of(folders), **options)
+        write_report(evaluation, out)
+    for name in evaluation.generated:
+        print(textwrap.fill(f"{name}: {verdict_on(evaluation, name)}", 100, break_on_hyphens=False), end="\n\n")
     for metric in HEADLINES:
         found = [f"{name} {m.metrics[metric].value:.3f}" for name, m in evaluation.sets.items() if metric in m.metrics]
         if found:
             print(f"{METRIC_TITLES[metric]}: {', '.join(found)}")
-    print(f"The report is {arguments.out / 'report.html'}.")
+    print(f"The report is {out / 'report.html'}.")
 
 
 if __name__ == "__main__":

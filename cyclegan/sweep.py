@@ -14,28 +14,41 @@ from cyclegan.cli import add_flags, running_command
 from cyclegan.config import CycleConfig
 
 SET_BY_THE_SWEEP = "data", "preset", "seed", "device", "ssim_weight", "windows", "window_weights", "w_m", "w_s", "w_c"
+SHOWN = "detector_accuracy", "spectrum_distance", "histogram_distance"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--data", required=True, metavar="DIR", help="with trainA, trainB, testA and perhaps testB")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the runs and the report")
-    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="runs of each preset [3]")
-    parser.add_argument(
-        "--presets", nargs="+", choices=CycleConfig.PRESETS, default=[*CycleConfig.PRESETS], help="[all]"
+    parser = argparse.ArgumentParser(
+        usage="%(prog)s --data DIR --out DIR [flags]", description=__doc__, allow_abbrev=False
     )
-    parser.add_argument("--devices", nargs="+", default=(), help="one run on each at a time; by default every GPU")
+    add = parser.add_argument
+    add("--data", required=True, metavar="DIR", help="The data folder, with trainA, trainB, testA and perhaps testB.")
+    add("--out", type=Path, required=True, metavar="DIR", help="The folder for the runs and the report.")
+    add("--seeds", type=int, default=3, metavar="N", help="The number of runs of each preset. [3]")
+    add(
+        "--presets",
+        nargs="+",
+        choices=CycleConfig.PRESETS,
+        default=[*CycleConfig.PRESETS],
+        help="By default all are run.",
+    )
+    add(
+        "--devices", nargs="+", default=(), help="Each of these trains one run at a time. By default they are the GPUs."
+    )
+    add("--paired", action="store_true", help="Says that testB holds the true image of each in testA, under its name.")
     add_flags(parser, CycleConfig, without=SET_BY_THE_SWEEP)
     flags = vars(parser.parse_args())
-    out, seeds, presets, devices = (flags.pop(name) for name in ("out", "seeds", "presets", "devices"))
+    own = [flags.pop(name) for name in ("out", "seeds", "presets", "devices", "paired")]
     with running_command():
         from cyclegan.study.sweep import sweep
 
-        ranking, failed = sweep(flags, out, seeds, presets, devices)
-    print("Distance from the real power spectrum, in dB:")
+        ranking, summary, failed = sweep(flags, *own)
+    print("\n".join(summary))
+    print(f"\n{'':22}{'detector':>10}{'spectrum (dB)':>15}{'histogram':>11}  faults")
     for row in ranking:
-        print(f"  {row.name:18}{row.means.get('spectrum_distance', float('nan')):6.2f}")
-    print(f"The report is {out / 'report.html'}.")
+        detector, spectrum, histogram = (row.means.get(metric, float("nan")) for metric in SHOWN)
+        print(f"{row.name:22}{detector:10.2f}{spectrum:15.2f}{histogram:11.2f}  {', '.join(row.faults)}")
+    print(f"The report is {own[0] / 'report.html'}.")
     if failed:
         sys.exit(f"error: these runs failed and are left out: {', '.join(map(str, failed))}")
 

@@ -13,24 +13,28 @@ from cyclegan.common.limits import DEFAULT_TILE
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("run", type=Path, help="a run folder, its generator.safetensors, or a *_net_G_A.pth")
-    parser.add_argument("input", type=Path, help="an image or a folder of images")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="by default INPUT's name and the direction, here")
-    parser.add_argument("--direction", choices=("AtoB", "BtoA"), default="AtoB", help="AtoB makes infrared")
-    parser.add_argument("--labels", type=Path, help="the label map or maps, for a paired model trained with them")
-    parser.add_argument("--overwrite", action="store_true", help="replace files in --out")
-    parser.add_argument("--device", help="cpu, cuda or cuda:N; by default a GPU if there is one")
-    parser.add_argument(
-        "--tile", type=int, default=DEFAULT_TILE, metavar="N", help="larger images go in tiles of N x N [%(default)s]"
+    add = parser.add_argument
+    add("run", type=Path, help="A run folder, whose best model is taken, a model file, or a *_net_G_A.pth.")
+    add("input", type=Path, help="An image, or a folder of images.")
+    add("--out", type=Path, metavar="DIR", help="The folder for the results. By default it is INPUT-AtoB, here.")
+    add("--direction", choices=("AtoB", "BtoA"), default="AtoB", help="AtoB makes infrared, and BtoA goes back.")
+    add("--labels", type=Path, help="The label map or a folder of them, for a model that was trained with labels.")
+    add(
+        "--noise", type=float, default=1.0, metavar="X", help="The strength of the generator's noise; 0 gives none. [1]"
     )
-    arguments = parser.parse_args()
+    add("--seed", type=int, default=0, metavar="N", help="Fixes that noise. [0]")
+    add("--overwrite", action="store_true", help="Replaces files in --out.")
+    add("--device", help="cpu, cuda or cuda:N. By default it is a GPU if there is one.")
+    add("--tile", type=int, default=DEFAULT_TILE, metavar="N", help="Larger images go in tiles of N x N. [%(default)s]")
+    given = parser.parse_args()
     with running_command():
-        from cyclegan.translation.translator import Translator
+        from cyclegan.translation import Translator
 
-        translator = Translator(arguments.run, arguments.direction, arguments.device, arguments.tile)
-        out = arguments.out or Path(f"{arguments.input.resolve().stem}-{arguments.direction}")
-        count = translator.translate_files(arguments.input, out, arguments.labels, arguments.overwrite)
-        print(f"Translated {count} image{'s' * (count != 1)} into {out}.")
+        translator = Translator(given.run, given.direction, given.device, given.tile, given.noise, given.seed)
+        name = given.input.resolve().name if given.input.is_dir() else given.input.stem
+        out = given.out or Path(f"{name}-{given.direction}")
+        count = translator.translate_files(given.input, out, given.labels, given.overwrite)
+        print(f"Translated {count} image{'s' * (count != 1)} into {out}, by {translator}.")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,20 @@
-"""The one error that commands print without a traceback."""
+"""How the package tells the user about a fault, or about something that it did."""
 
+import warnings
 from collections.abc import Sequence
 
 
 class UserError(Exception):
-    """A fault in what the user gave. Its message names the cause and the remedy."""
+    """A fault in what the user gave. Its message names the cause and the remedy, and commands print no traceback."""
+
+
+class Note(UserWarning):
+    """Something that the user should know, but that stops nothing."""
+
+
+def note(text: str) -> None:
+    """Tells the user `text` once, as a Python warning."""
+    warnings.warn(text, Note, stacklevel=1)
 
 
 def raise_together(problems: Sequence[object], most: int = 10) -> None:

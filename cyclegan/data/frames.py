@@ -1,26 +1,21 @@
-"""A folder of images for training: surveyed once, kept on the device as far as they fit, and streamed beyond that."""
+"""A folder of images for training. It is read once, kept on the device as far as it fits, and streamed beyond that."""
 
+import copy
 import functools
+import math
 from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..config import Config
-from ..images.files import Image, resized, scaled_shape
+from ..common.devices import to_device
 from ..images.folders import find_images
-from ..images.ranges import Domain, Extent
+from ..images.pixels import resized, scaled_shape, to_tensor
+from ..images.ranges import Extent
+from ..images.raster import Image
 from ..images.reader import Reader
-
-
-def to_tensor(image: Image) -> Tensor:
-    """(C, H, W), in the file's dtype."""
-    return torch.from_numpy(np.atleast_3d(image)).permute(2, 0, 1)
-
-
-def to_network_values(frame: Tensor, domain: Domain) -> Tensor:
-    return ((frame.float() - domain.middle) / domain.radius).clamp_(-1, 1).expand(domain.channels, -1, -1)
 
 
 class Cache:
@@ -30,6 +25,7 @@ class Cache:
         self.device, self.bytes_left = device, gib * 2**30
 
     def keep(self, frame: Tensor) -> Tensor | None:
+        """Returns the frame on the device, or None if there is no room for it."""
         if frame.nbytes > self.bytes_left:
             return None
         self.bytes_left -= frame.nbytes
@@ -37,24 +33,35 @@ class Cache:
 
 
 class Frames:
-    def __init__(self, folder: Path, reader: Reader, config: Config, cache: Cache) -> None:
-        self.folder, self._reader, self._config = folder, reader, config
+    """`frames[index]` is a (C, H, W) tensor at the model's scale, in the file's units. Threads may ask for it."""
+
+    def __init__(self, folder: Path, reader: Reader, resize: int | None, cache: Cache) -> None:
+        self.folder, self._reader, self._resize = folder, reader, resize
         self.extents: list[Extent] = []
         self._kept: list[Tensor | None] = []
-        for extent, image in reader.read_all(find_images(folder), f"Reading {folder}"):
+        for extent, raster in reader.read_all(find_images(folder), f"Reading {folder}"):
             self.extents.append(extent)
-            self._kept.append(cache.keep(self._prepare(image)))
+            self._kept.append(cache.keep(self._scaled(raster.image)) if cache.bytes_left > 0 else None)
 
     def __len__(self) -> int:
         return len(self.extents)
 
     def __getitem__(self, index: int) -> Tensor:
-        """At the model's scale, in the file's units. Threads may call this: it does no work on a GPU."""
-        kept, page = self._kept[index], self.extents[index].page
-        return kept if kept is not None else self._prepare(self._reader.read_page(page))
+        kept = self._kept[index]
+        return kept if kept is not None else self._scaled(self._reader.read_again(self.extents[index]))
 
-    def _prepare(self, image: Image) -> Tensor:
-        return to_tensor(resized(image, *scaled_shape(image.shape, self._config.resize, self._config.size)))
+    def _scaled(self, image: Image) -> Tensor:
+        return to_tensor(resized(image, *scaled_shape(image.shape, self._resize)))
+
+    @property
+    def shorter_sides(self) -> list[int]:
+        return [min(scaled_shape(extent.shape, self._resize)) for extent in self.extents]
+
+    def subset(self, indices: list[int]) -> "Frames":
+        """Returns the frames with these indices, in this order."""
+        part = copy.copy(self)
+        part.extents, part._kept = [self.extents[i] for i in indices], [self._kept[i] for i in indices]
+        return part
 
 
 @functools.lru_cache(maxsize=8)
@@ -63,11 +70,20 @@ def _epoch_order(count: int, seed: int, stream: int, epoch: int) -> list[int]:
 
 
 def shuffled(position: int, count: int, seed: int, stream: int = 0) -> int:
-    """The item at a position in an endless run of shuffled epochs. It has no state that a checkpoint would need."""
+    """Returns the item at a position in an endless run of shuffled epochs, so a checkpoint needs no state for it."""
     return _epoch_order(count, seed, stream, position // count)[position % count]
 
 
-def crop_window(frame: Tensor, size: int, rng: np.random.Generator | None) -> tuple[slice, slice, slice]:
-    """At random or, without `rng`, in the middle."""
-    top, left = (int(rng.integers(side - size + 1)) if rng else (side - size) // 2 for side in frame.shape[1:])
-    return slice(None), slice(top, top + size), slice(left, left + size)
+def crop_corner(frame: Tensor, size: int, rng: np.random.Generator | None) -> tuple[int, int]:
+    """Returns the top and the left of a crop of a (C, H, W) frame: at random or, without `rng`, in the middle."""
+    spare = [max(0, side - size) for side in frame.shape[1:]]
+    top, left = (int(rng.integers(room + 1)) if rng else room // 2 for room in spare)
+    return top, left
+
+
+def cropped(frame: Tensor, corner: tuple[int, int], size: int, device: torch.device) -> Tensor:
+    """Returns (C, size, size) as float32 on the device. What lies outside a small frame is missing."""
+    top, left = corner
+    crop = to_device(frame[:, top : top + size, left : left + size], device).float()
+    below, after = size - crop.shape[1], size - crop.shape[2]
+    return F.pad(crop, (0, after, 0, below), value=math.nan) if below or after else crop

@@ -1,4 +1,4 @@
-"""CycleGAN's data: trainA and trainB, and optionally testA and testB."""
+"""A CycleGAN's data: trainA and trainB, and optionally testA and testB."""
 
 from pathlib import Path
 
@@ -6,49 +6,64 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..common.devices import to_device
 from ..config import CycleConfig
 from ..images.folders import find_subfolder, require_subfolder
-from ..images.ranges import Domain
 from ..images.reader import Reader
-from ..model.saved import Units
-from ..objectives.base import Batch, Data, TestSet, settle_domain
-from .frames import Cache, Frames, crop_window, shuffled, to_network_values
+from ..model.encoding import Units
+from .calibration import calibrate
+from .dataset import Batch, Data, TestSet, split_off
+from .frames import Cache, Frames, crop_corner, shuffled
 
 
 class UnpairedData(Data):
+    """Its two domains are shuffled and cropped independently."""
+
+    config: CycleConfig
+    is_paired = False
+
     def __init__(self, root: Path, config: CycleConfig, device: torch.device, stored: Units | None) -> None:
         self.config, self.device = config, device
-        cache, no_cache = Cache(device, config.cache_gib), Cache(device, 0)
-        readers = {"A": Reader(), "B": Reader(refuses_colour=not config.false_colour_to_grey)}
+        photographs = config.source == "photograph"
+        readers = {"A": Reader(keeps_colour=photographs), "B": Reader(True, False, config.false_colour_to_grey)}
         folders = {name: require_subfolder(root, f"train{name}") for name in "AB"}
-        self.train = {name: Frames(folder, readers[name], config, cache) for name, folder in folders.items()}
-        self.held_out = {
-            name: Frames(folder, readers[name], config, no_cache)
-            for name in "AB"
-            if (folder := find_subfolder(root, f"test{name}")) and any(folder.iterdir())
-        }
-        domains = {
-            name: settle_domain(name, self.train[name], self.held_out.get(name), config, stored) for name in "AB"
-        }
-        self.units = Units(domains, config.size, config.resize, config.false_colour_to_grey)
-        real = self.held_out.get("B", self.train["B"]).folder
-        self.test = TestSet(self.held_out["A"].folder, real) if "A" in self.held_out else None
+        test_folders = {name: f for name in "AB" if (f := find_subfolder(root, f"test{name}")) and any(f.iterdir())}
+
+        cache, self.train, self.held_out = Cache(device, config.cache_gib), {}, {}
+        for name, reader in readers.items():
+            self.train[name] = Frames(folders[name], reader, config.resize, cache)
+            if name in test_folders:
+                self.held_out[name] = Frames(test_folders[name], reader, config.resize, Cache(device, 0))
+        everything = dict(self.train)
+        for name in set("AB") - set(test_folders):
+            self.train[name], self.held_out[name] = map(everything[name].subset, split_off(len(everything[name])))
+
+        self.units, self.surveys = calibrate(
+            everything, self.held_out, config, stored, paired=False, heights=photographs, classes={}
+        )
+        self.test = None
+        if "A" in test_folders:
+            self.test = TestSet(test_folders["A"], self.held_out["B"].folder, len(self.held_out["A"]))
         self.summary = f"{len(self.train['A'])} source and {len(self.train['B'])} infrared images"
 
-    def load(self, position: int, preview: bool = False) -> Batch:
-        sets = {**self.train, **self.held_out} if preview else self.train
+    def load(self, position: int, held_out: bool = False) -> Batch:
+        sets = self.held_out if held_out else self.train
+        seed = 0 if held_out else self.config.seed
+        return tuple(sets[name][shuffled(position, len(sets[name]), seed, i)] for i, name in enumerate("AB"))
+
+    def crop(self, frames: Batch, rng: np.random.Generator | None, size: int | None = None) -> Batch:
         return tuple(
-            frames[shuffled(position, len(frames), self.config.seed, i)] for i, frames in enumerate(sets.values())
+            self._crop(name, frame, rng, size or self.crop_size) for name, frame in zip("AB", frames, strict=True)
         )
 
-    def crop(self, frames: Batch, rng: np.random.Generator | None) -> Batch:
-        return tuple(self._crop(frame, self.units.domains[name], rng) for frame, name in zip(frames, "AB", strict=True))
-
-    def _crop(self, frame: Tensor, domain: Domain, rng: np.random.Generator | None) -> Tensor:
-        crop = to_network_values(to_device(frame[crop_window(frame, self.config.size, rng)], self.device), domain)
+    def _crop(self, name: str, frame: Tensor, rng: np.random.Generator | None, size: int) -> Tensor:
+        corner = crop_corner(frame, size, rng)
+        crop = self._crop_of(name, frame, corner, size)
         if rng and self.config.contrast:
-            crop = crop.lerp(crop.mean(), rng.uniform(-self.config.contrast, self.config.contrast)).clamp_(-1, 1)
+            crop = crop.clamp(*self.units.domains[name].limits)
+            crop = crop.lerp(crop.nanmean(), rng.uniform(-self.config.contrast, self.config.contrast))
         if rng and self.config.rotate and rng.random() < 0.5:
             crop = crop.rot90(3, (1, 2))
-        return crop
+        if rng and self.config.flip and rng.random() < 0.5:
+            crop = crop.flip(2)
+        further = self.units.further_channels(crop[None], None, corner[0], frame.shape[1])
+        return torch.cat([crop[None], *further], 1)[0] if further else crop

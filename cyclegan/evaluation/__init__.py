@@ -1,7 +1,18 @@
 """Measures how realistic generated infrared is. Everything here works on folders and on arrays."""
 
-from .comparison import Evaluation, evaluate
+from .comparison import evaluate
 from .report import write_report
+from .results import Evaluation
 from .spectrum import FREQUENCIES, fit_line, radial_spectrum
+from .verdict import Verdict, verdict_on
 
-__all__ = ["FREQUENCIES", "Evaluation", "evaluate", "fit_line", "radial_spectrum", "write_report"]
+__all__ = [
+    "FREQUENCIES",
+    "Evaluation",
+    "Verdict",
+    "evaluate",
+    "fit_line",
+    "radial_spectrum",
+    "verdict_on",
+    "write_report",
+]

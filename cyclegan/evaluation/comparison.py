@@ -1,123 +1,134 @@
-"""Measures each set, and compares it with the real one."""
+"""Opens the sets, measures them, and compares each with the real one."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..common.errors import UserError
-from ..images.files import Image
+from ..images.folders import find_subfolder, require_subfolder
+from ..images.ranges import share_units
 from ..images.reader import Reader
-from . import pairs
+from ..images.tones import trends_contradict
+from . import baseline
 from .bootstrap import Estimates, bootstrap, means
-from .embedding import THUMBNAIL, middle_square, neighbour_accuracy, principal_components
+from .detector import detector_accuracy
+from .embedding import neighbour_accuracy, principal_components, some_of
 from .image_sets import Images, ImageSet, open_set
-from .spectrum import FREQUENCIES, Values, compare_spectra, fit_line, radial_spectrum
+from .measuring import measure_set
+from .results import BASELINE, REAL, SOURCE, YARDSTICKS, Evaluation, MeasuredSet
+from .spectrum import Values, common_spectra, compare_spectra, fit_line
 
-REAL, SOURCE = "real", "source"
-PairMeasure = Callable[[Image, Image], dict[str, float]]
-
-
-@dataclass
-class MeasuredSet:
-    """Each array has one row for each image."""
-
-    images: ImageSet
-    spectra: Values  # all NaN for an image that has none
-    points: Values  # thumbnails, and then their principal components
-    columns: dict[str, Values]  # brightness, contrast, and the measures against a partner
-    features: Values | None = None
-    partners: dict[str, list[int]] = dataclasses.field(default_factory=dict)  # in the source and the real set
-    metrics: Estimates = dataclasses.field(default_factory=dict)
-
-    @property
-    def has_spectrum(self) -> Values:
-        return np.isfinite(self.spectra[:, -1])
-
-    @property
-    def left_out(self) -> list[str]:
-        return [self.images.names[index] for index in np.flatnonzero(~self.has_spectrum)]
+_MOST_DRAWN = 1000  # images in a bootstrap of pixels
+_INPUTS_OF_RATIOS = "source_target_contrast", "true_target_contrast"
 
 
-@dataclass
-class Evaluation:
-    """The real set's distances are those between two random halves of it: what sampling alone gives."""
-
-    sets: dict[str, MeasuredSet]  # the real one, the source if there is one, and then the generated ones
-
-    @property
-    def generated(self) -> list[str]:
-        return [name for name in self.sets if name not in (REAL, SOURCE)]
-
-    def to_json(self) -> dict[str, Any]:
-        sets = {
-            name: {
-                "images": len(measured.images),
-                "range": [measured.images.domain.low, measured.images.domain.high],
-                "left_out_of_spectrum": measured.left_out,
-                "metrics": {metric: estimate._asdict() for metric, estimate in measured.metrics.items()},
-                "spectrum_db": [
-                    float(value) if np.isfinite(value) else None
-                    for value in (
-                        measured.spectra[measured.has_spectrum].mean(0) if measured.has_spectrum.any() else []
-                    )
-                ],
-            }
-            for name, measured in self.sets.items()
-        }
-        return {"frequencies": FREQUENCIES.tolist(), "sets": sets}
+def _ratios(measured: MeasuredSet) -> Estimates:
+    """Returns the shares of the targets' contrast in the source, and in the true image, that are kept."""
+    estimates: Estimates = {}
+    for name, column in zip(("targets_kept", "targets_against_truth"), _INPUTS_OF_RATIOS, strict=True):
+        if column in measured.columns:
+            rows = np.column_stack([measured.columns["target_contrast"], measured.columns[column]])
+            if len(rows := rows[np.isfinite(rows).all(1)]) and rows[:, 1].mean() > 0:
+                ratio = bootstrap(lambda drawn: {"ratio": drawn[:, 0].mean() / max(drawn[:, 1].mean(), 1e-30)}, rows)
+                estimates[name] = ratio["ratio"]
+    return estimates
 
 
-def _measure(images: ImageSet) -> MeasuredSet:
-    spectra = np.full((len(images), len(FREQUENCIES)), np.nan)
-    thumbnails = np.empty((len(images), THUMBNAIL**2), np.float32)
+def _level_slope(measured: MeasuredSet, source: MeasuredSet) -> Estimates:
+    """Returns the rise of the output's level for a rise of 1 in the input's, each in its files' units."""
+    x = source.levels[measured.partners[SOURCE]] * source.images.domain.radius
+    y = measured.levels * measured.images.domain.radius
 
-    def measure_one(index: int) -> tuple[float, float]:
-        image = images[index]
-        if (spectrum := radial_spectrum(image)) is not None:
-            spectra[index] = spectrum
-        thumbnails[index] = middle_square(image, THUMBNAIL).ravel()
-        return float(image.mean()), float(image.std())
+    def slope(rows: Values) -> dict[str, float]:
+        inputs, outputs = rows[:, 0] - rows[:, 0].mean(), rows[:, 1] - rows[:, 1].mean()
+        return {"level_slope": (inputs * outputs).mean() / inputs.var()} if inputs.any() else {}
 
-    brightness, contrast = np.array(list(images.each(measure_one, "Measuring"))).T
-    return MeasuredSet(images, spectra, thumbnails, {"brightness": brightness, "contrast": contrast})
+    return bootstrap(slope, some_of(np.stack([x, y], 1).astype(float), _MOST_DRAWN))
 
 
-def _measure_pairs(measured: MeasuredSet, other: ImageSet, measure: PairMeasure) -> None:
-    images, partners = measured.images, measured.partners[other.title]
-    rows = list(images.each(lambda index: measure(images[index], other[partners[index]]), "Comparing"))
-    measured.columns |= {name: np.array([row[name] for row in rows]) for name in rows[0]}
-
-
-def _describe(measured: MeasuredSet) -> Estimates:
+def _describe(measured: MeasuredSet, source: MeasuredSet | None) -> Estimates:
     def line(spectra: Values) -> dict[str, float]:
         return dict(zip(("slope", "departure_from_line"), fit_line(spectra.mean(0)), strict=True))
 
     spectra = measured.spectra[measured.has_spectrum]
-    return means(measured.columns) | (bootstrap(line, spectra) if len(spectra) else {})
+    estimates = means({name: values for name, values in measured.columns.items() if name not in _INPUTS_OF_RATIOS})
+    estimates |= _ratios(measured) | (bootstrap(line, spectra) if len(spectra) else {})
+    return estimates | (_level_slope(measured, source) if source and SOURCE in measured.partners else {})
 
 
-def _distances(measured: MeasuredSet, real: MeasuredSet) -> Estimates:
-    def sides(rows: Values, real_rows: Values) -> tuple[Values, Values]:
+def _histogram_distance(pixels: Values, real: Values, span: float) -> Estimates:
+    """Returns the mean distance by which one set's pixels must move to give the other's histogram."""
+    both = np.concatenate([pixels, real])
+    if not (np.isfinite(pixels).any() and np.isfinite(real).any()):
+        return {}
+    edges = np.nanquantile(both, np.linspace(0, 1, 129))
+
+    def counts_below(rows: Values) -> Values:
+        return np.array([np.searchsorted(row, edges, "right") for row in np.sort(rows, axis=1)], np.float32)
+
+    def distance(ours: Values, theirs: Values) -> dict[str, float]:
+        a, b = (total / max(total[-1], 1) for total in (ours.sum(0), theirs.sum(0)))
+        return {"histogram_distance": span * float(abs(a - b)[:-1] @ np.diff(edges))}
+
+    return bootstrap(distance, counts_below(pixels), counts_below(real))
+
+
+def _distances(measured: MeasuredSet, real: MeasuredSet, feature_count: int) -> Estimates:
+    def sides(rows: Any, real_rows: Any) -> tuple[Any, Any]:
         if measured is not real:
             return rows, real_rows
-        shuffled = np.random.default_rng(0).permutation(rows)
-        return shuffled[: len(rows) // 2], shuffled[len(rows) // 2 :]
+        order = np.random.default_rng(0).permutation(len(rows))
+        halves = [np.sort(half) for half in (order[: len(rows) // 2], order[len(rows) // 2 :])]
+        first, second = ([rows[i] for i in half] if isinstance(rows, list) else rows[half] for half in halves)
+        return first, second
 
     estimates: Estimates = {}
     spectra = sides(measured.spectra[measured.has_spectrum], real.spectra[real.has_spectrum])
     if min(map(len, spectra)) > 0:
         estimates |= bootstrap(lambda ours, theirs: compare_spectra(ours.mean(0), theirs.mean(0)), *spectra)
+    ours, theirs = (some_of(rows, _MOST_DRAWN) for rows in sides(measured.pixels, real.pixels))
+    estimates |= _histogram_distance(ours, theirs, 2 * real.images.domain.radius)
+    if accuracy := detector_accuracy(*sides(measured.patches, real.patches)):
+        estimates["detector_accuracy"] = accuracy
     points = sides(measured.points, real.points)
     if min(map(len, points)) > 1:
         estimates["neighbour_accuracy"] = neighbour_accuracy(*points)
     if measured.features is not None and real.features is not None:
         from .features import feature_distances
 
-        estimates |= feature_distances(*sides(measured.features, real.features))
+        estimates |= feature_distances(
+            *(some_of(rows, feature_count) for rows in sides(measured.features, real.features))
+        )
     return estimates
+
+
+def _training_folders(root: Path) -> tuple[Path, Path]:
+    if not find_subfolder(root, "trainA") and (pairs := find_subfolder(root, "train")):
+        return require_subfolder(pairs, "visible"), require_subfolder(pairs, "infrared")
+    return require_subfolder(root, "trainA"), require_subfolder(root, "trainB")
+
+
+def _baseline(opened: dict[str, ImageSet], train: str | Path | None, infrared: Reader, resize: int | None) -> ImageSet:
+    fitted = [opened[SOURCE], opened[REAL]]
+    if train is not None:
+        for i, (folder, reader) in enumerate(zip(_training_folders(Path(train)), (Reader(), infrared), strict=True)):
+            scale = fitted[i].domain
+            fitted[i] = open_set(
+                "training", folder, reader, resize, scale, (scale.low, scale.high), baseline.MOST_FITTED
+            )
+    return baseline.baseline_set(BASELINE, opened[SOURCE], *fitted)
+
+
+def _allows_polarity(sets: dict[str, MeasuredSet]) -> bool:
+    if SOURCE not in sets:
+        return False
+    if with_truth := sets[SOURCE].metrics.get("truth_correlation"):
+        return with_truth.value > 0.5
+    trends = [sets[name].columns["vertical_trend"] for name in (SOURCE, REAL)]
+    return not trends_contradict(*(values[np.isfinite(values)] for values in trends))
 
 
 def evaluate(
@@ -126,56 +137,83 @@ def evaluate(
     source: Images | None = None,
     *,
     paired: bool = False,
+    train: str | Path | None = None,
     features: str | None = None,
     resize: int | None = None,
     intensity_range: tuple[float, float] | None = None,
     false_colour_to_grey: bool = False,
 ) -> Evaluation:
-    """Compares one generated set, or several by name, with real images. Each set is a folder, or arrays.
+    """Compares generated images with real ones. Each set is a folder, or a sequence of (H, W) arrays.
 
-    Generated images are in the real ones' units. They are matched with their `source`, and if `paired` with the true
-    images in `real`, by file name or by position. `features` is the hub name or the folder of DINOv2-small.
-    `resize` scales each image's shorter side, as it does in training.
+    Args:
+        real: Real infrared images.
+        generated: One set in the real images' units, or several by name.
+        source: The images that were translated, matched with the generated ones by file name or by position.
+        paired: Whether `real` holds each generated image's true partner, matched in the same way.
+        train: The data folder of the training. The baseline is fitted on it, and otherwise on `source` and `real`.
+        features: The hub name or the folder of DINOv2-small, for two further distances.
+        resize: Scales each image's shorter side to this, as in training.
+        intensity_range: The lowest and the highest infrared value. By default they are found.
+        false_colour_to_grey: Accepts false-colour infrared files, and takes their brightness.
     """
     named = generated if isinstance(generated, Mapping) else {"generated": generated}
-    if taken := {REAL, SOURCE} & set(named):
+    if taken := set(YARDSTICKS) & set(named):
         raise UserError(f"a generated set cannot be named {taken.pop()!r}")
     if intensity_range and not -np.inf < intensity_range[0] < intensity_range[1] < np.inf:
         raise UserError(f"--range must be a low and then a higher value, but is {intensity_range}")
     if resize is not None and resize < 1:
         raise UserError(f"--resize must be positive, but is {resize}")
+    if train is not None and source is None:
+        raise UserError("--train is for the baseline, which also needs --source")
     if features:
         from .features import FeatureExtractor
 
         extract = FeatureExtractor(features)
 
-    infrared = Reader(refuses_colour=not false_colour_to_grey)
+    infrared = Reader(True, False, false_colour_to_grey)
     opened = {REAL: open_set(REAL, real, infrared, resize, ends=intensity_range)}
+    scale = opened[REAL].domain
     if source is not None:
         opened[SOURCE] = open_set(SOURCE, source, Reader(), resize)
-    opened |= {name: open_set(name, images, infrared, resize, opened[REAL].domain) for name, images in named.items()}
-
-    pair_measures: dict[str, PairMeasure] = {SOURCE: pairs.against_source} if source is not None else {}
-    pair_measures |= {REAL: pairs.against_truth} if paired else {}
+    made = {name: open_set(name, images, infrared, resize, scale, intensity_range) for name, images in named.items()}
+    others = [SOURCE] * (source is not None) + [REAL] * paired
     partners = {
-        name: {other: images.partners_in(opened[other]) for other in pair_measures if name not in (REAL, other)}
-        for name, images in opened.items()
+        name: {other: images.partners_in(opened[other]) for other in others if name not in (REAL, other)}
+        for name, images in (opened | made).items()
     }
+    if source is not None:
+        opened[BASELINE] = _baseline(opened, train, infrared, resize)
+        partners[BASELINE] = {other: opened[BASELINE].partners_in(opened[other]) for other in others}
+        if share_units(opened[SOURCE].domain, scale):
+            opened[SOURCE] = dataclasses.replace(opened[SOURCE], domain=scale)
 
-    sets = {name: _measure(images) for name, images in opened.items()}
-    for (name, measured), points in zip(
-        sets.items(), principal_components([m.points for m in sets.values()]), strict=True
-    ):
-        measured.points, measured.partners = points, partners[name]
-        for other in measured.partners:
-            _measure_pairs(measured, opened[other], pair_measures[other])
-        if features:
-            measured.features = extract(measured.images)
+    sets = {
+        name: measure_set(images, opened, partners[name], 2 * scale.radius) for name, images in (opened | made).items()
+    }
+    components = principal_components([measured.points for measured in sets.values()])
+    spectra = common_spectra([measured.spectra for measured in sets.values()])
+    for measured, points, rows in zip(sets.values(), components, spectra, strict=True):
+        measured.points, measured.spectra = points, rows
+        measured.features = extract(measured.images) if features else None
+    # The Fréchet distance grows as sets shrink, so all of its sets have one size.
+    feature_count = min(
+        len(m.features) // (1 + (m is sets[REAL])) if m.features is not None else 0 for m in sets.values()
+    )
+    for measured in sets.values():
+        measured.metrics = _describe(measured, sets.get(SOURCE)) | _distances(measured, sets[REAL], feature_count)
 
-    # Every number is taken over the frequencies that all images have.
-    unknown = np.any([np.isnan(m.spectra[m.has_spectrum]).any(0) for m in sets.values()], axis=0)
-    for measured in sets.values():
-        measured.spectra[:, unknown] = np.nan
-    for measured in sets.values():
-        measured.metrics = _describe(measured) | _distances(measured, sets[REAL])
-    return Evaluation(sets)
+    assumes_polarity = _allows_polarity(sets)
+    for measured in () if assumes_polarity else sets.values():
+        measured.metrics.pop("inverted_share", None)
+        measured.columns.pop("inverted_share", None)
+    places = {REAL: real, SOURCE: source, **named}
+    settings = {
+        "folders": {name: str(place) for name, place in places.items() if isinstance(place, (str, Path))},
+        "paired": paired,
+        "train": train and str(train),
+        "features": features,
+        "resize": resize,
+        "range": intensity_range,
+        "false_colour_to_grey": false_colour_to_grey,
+    }
+    return Evaluation(sets, settings, assumes_polarity)

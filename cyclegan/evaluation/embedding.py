@@ -1,14 +1,14 @@
-"""PCA and t-SNE of pixels, and how well nearest neighbours tell two sets apart."""
+"""PCA and t-SNE of pixels, and how well nearest neighbours tell two sets apart.
 
-import cv2
+scikit-learn is imported where it is used, because it takes too long for the start of a training.
+"""
+
 import numpy as np
-from sklearn.decomposition import PCA
-from sklearn.manifold import TSNE
-from sklearn.neighbors import NearestNeighbors
 from tqdm import tqdm
 
-from ..images.files import Image
-from .bootstrap import Estimate, means
+from ..images.pixels import resized
+from ..images.raster import Image
+from .bootstrap import Estimate, mean_of
 from .spectrum import Values
 
 THUMBNAIL = 64  # 50 components hold no finer detail than this does
@@ -19,17 +19,21 @@ MOST_FITTED, MOST_EMBEDDED, MOST_COMPARED = 3000, 1500, 1000
 
 
 def middle_square(image: Image, side: int) -> Image:
+    """Returns the largest square in the middle of an (H, W) image, scaled to this side."""
     short = min(image.shape)
     top, left = ((length - short) // 2 for length in image.shape)
-    return cv2.resize(image[top : top + short, left : left + short], (side, side), interpolation=cv2.INTER_AREA)
+    return resized(image[top : top + short, left : left + short], side, side)
 
 
 def some_of(rows: Values, most: int, seed: int = 0) -> Values:
+    """Returns all of the rows, or a random `most` of them."""
     return rows if len(rows) <= most else rows[np.random.default_rng(seed).choice(len(rows), most, replace=False)]
 
 
 def principal_components(thumbnails: list[Values]) -> list[Values]:
-    """Of all sets together."""
+    """Returns each set's (images, pixels) thumbnails along the principal components of all sets together."""
+    from sklearn.decomposition import PCA
+
     sample = np.concatenate([some_of(rows, MOST_FITTED // len(thumbnails) + 1) for rows in thumbnails])
     pca = PCA(min(COMPONENTS, len(sample)), svd_solver="randomized", random_state=0)
     with np.errstate(invalid="ignore"):  # identical images have no variance to explain
@@ -38,10 +42,12 @@ def principal_components(thumbnails: list[Values]) -> list[Values]:
 
 
 def neighbour_accuracy(first: Values, second: Values, draws: int = 10) -> Estimate:
-    """How often an image's nearest other image is of its own set: 0.5 if the sets mix, 1 if they lie apart.
+    """Returns how often an image's nearest other image is of its own set: 0.5 if the sets mix, 1 if they lie apart.
 
     Equally many are drawn from each set, since the larger one would otherwise win most votes.
     """
+    from sklearn.neighbors import NearestNeighbors
+
     count = min(len(first), len(second), MOST_COMPARED)
     sides = np.repeat([0, 1], count)
     outcomes = []
@@ -50,12 +56,14 @@ def neighbour_accuracy(first: Values, second: Values, draws: int = 10) -> Estima
         nearest = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(points).kneighbors(return_distance=False)
         outcomes.append(sides[nearest[:, 0]] == sides)
     # The interval is that of one draw, since the draws share their images.
-    value, one = float(np.mean(outcomes)), means({"accuracy": outcomes[0]})["accuracy"]
+    value, one = float(np.mean(outcomes)), mean_of(outcomes[0])
     return Estimate(value, max(0, value + one.low - one.value), min(1, value + one.high - one.value))
 
 
 def embed(components: dict[str, Values]) -> dict[float, dict[str, Values]]:
-    """For each perplexity that the number of images allows, one joint t-SNE: each set's points in the plane."""
+    """Returns each set's points in one joint t-SNE, for each perplexity that the number of images allows."""
+    from sklearn.manifold import TSNE
+
     samples = {name: some_of(rows, MOST_EMBEDDED // len(components)) for name, rows in components.items()}
     points = np.concatenate([*samples.values()])
     if len(points) < 4 or not np.ptp(points, axis=0).any():

@@ -6,6 +6,7 @@ from tqdm import tqdm
 
 from ..common.devices import choose_device
 from ..common.errors import UserError
+from ..images.pixels import filled_image
 from .bootstrap import Estimates, bootstrap
 from .embedding import middle_square, some_of
 from .image_sets import ImageSet
@@ -23,6 +24,8 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class FeatureExtractor:
+    """Gives a row of DINOv2's features for each image of a set. `weights` is a name on the hub, or a folder."""
+
     def __init__(self, weights: str) -> None:
         self.device = choose_device(None)
         try:
@@ -41,7 +44,9 @@ class FeatureExtractor:
         mean, deviation = torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION], device=self.device)[..., None, None]
         chosen, features = some_of(np.arange(len(images)), MOST_IMAGES), []
         for first in tqdm(range(0, len(chosen), BATCH), f"Features of {images.title}", leave=False, delay=1):
-            grey = np.stack([middle_square(images[index], SIDE) for index in chosen[first : first + BATCH]])
+            grey = np.stack(
+                [middle_square(filled_image(images[index]), SIDE) for index in chosen[first : first + BATCH]]
+            )
             with torch.inference_mode():
                 pixels = (torch.from_numpy(grey).to(self.device)[:, None] - mean) / deviation
                 features.append(self.model(pixel_values=pixels).pooler_output.double().cpu().numpy())
@@ -59,10 +64,9 @@ def _distances(features: Values, real: Values) -> dict[str, float]:
     frechet = FrechetInceptionDistance(feature=_AlreadyFeatures(real.shape[1]))
     frechet.update(theirs, real=True)
     frechet.update(ours, real=False)
-    count = min(len(features), len(real))  # its kernel distance takes sets of one size
-    kernel = poly_mmd(torch.from_numpy(some_of(real, count)), torch.from_numpy(some_of(features, count)))
-    return {"frechet_dinov2": float(frechet.compute()), "kernel_dinov2": float(kernel)}
+    return {"frechet_dinov2": float(frechet.compute()), "kernel_dinov2": float(poly_mmd(theirs, ours))}
 
 
 def feature_distances(features: Values, real: Values) -> Estimates:
+    """Returns both distances between two sets of equally many rows."""
     return bootstrap(_distances, features, real, draws=50) if min(len(features), len(real)) > 1 else {}

@@ -1,38 +1,58 @@
-"""Plots and pictures, as data URLs for a self-contained page."""
+"""Draws the figures of the reports and of a run, each as the bytes of an SVG file."""
 
-import base64
+import functools
 import io
 import itertools
 import math
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, ParamSpec
 
-import cv2
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 
-from ..images.files import Image
-from .comparison import REAL, SOURCE
+from ..common.atomic import write_atomically
+from .embedding import some_of
+from .results import BASELINE, REAL, SOURCE, Evaluation
 from .spectrum import BAND_EDGE, FREQUENCIES, Values
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Lines and markers differ too.
-_YARDSTICK_STYLES = {REAL: ("#000000", "--", "o"), SOURCE: ("#E69F00", ":", "s")}
-_GENERATED_STYLES = [
-    ("#0072B2", "-", "^"),
-    ("#D55E00", "-", "x"),
-    ("#009E73", "-", "D"),
-    ("#CC79A7", "-", "+"),
-    ("#56B4E9", "-", "v"),
-]
-_SETTINGS: Any = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
-PICTURE_SIDE = 384
+Style = tuple[str, str, str]  # a colour, a line and a marker
+Arguments = ParamSpec("Arguments")
+# These are Okabe and Ito's colours, which colour-blind readers can tell apart.
+_YARDSTICK_STYLES = {REAL: ("#000000", "--", "o"), SOURCE: ("#E69F00", ":", "s"), BASELINE: ("#009E73", "-.", "D")}
+_GENERATED_STYLES = [("#0072B2", "-", "^"), ("#D55E00", "-", "x"), ("#CC79A7", "-", "+"), ("#56B4E9", "-", "v")]
+_SETTINGS: Any = {
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "svg.hashsalt": "fused_ssim",
+}
 
 
-def _data_url(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode()
+def _svg(draw: Callable[Arguments, Any]) -> Callable[Arguments, bytes]:
+    """Turns a function that returns a figure into one that returns its file, with a legend on top."""
+
+    @functools.wraps(draw)
+    def drawn(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> bytes:
+        import matplotlib  # which takes too long for the start of a training
+
+        with matplotlib.rc_context(_SETTINGS):
+            figure, file = draw(*arguments, **keywords), io.BytesIO()
+            artists = [artist for panel in figure.axes for artist in (*panel.lines, *panel.collections)]
+            handles = {artist.get_gid(): artist for artist in artists if artist.get_gid()}
+            for artist in artists:
+                artist.set_gid(None)
+            if handles:
+                figure.legend([*handles.values()], [*handles], loc="outside upper center", ncols=4, frameon=False)
+            figure.savefig(file, format="svg", metadata={"Date": None})
+        return file.getvalue()
+
+    return drawn
 
 
-def _panels(count: int, columns: int, height: float, **sharing: bool) -> tuple[Figure, list[Any]]:
+def _panels(count: int, columns: int, height: float, **sharing: bool) -> tuple[Any, list[Any]]:
+    from matplotlib.figure import Figure
+
     columns = min(count, columns)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(max(6.4, min(11, 3.7 * columns)), 0.9 + height * rows), layout="constrained")
@@ -42,59 +62,124 @@ def _panels(count: int, columns: int, height: float, **sharing: bool) -> tuple[F
     return figure, axes[:count]
 
 
-def _finish(figure: Figure, handles: list[Any], labels: list[str]) -> str:
-    figure.legend(handles, labels, loc="outside upper center", ncols=min(len(labels), 5), frameon=False)
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=160)
-    return _data_url(file.getvalue())
+def _styled(names: Iterable[str]) -> Iterator[tuple[str, Style]]:
+    others = itertools.cycle(_GENERATED_STYLES)
+    return ((name, _YARDSTICK_STYLES.get(name) or next(others)) for name in names)
 
 
-@matplotlib.rc_context(_SETTINGS)
-def spectrum_figure(spectra: dict[str, Values]) -> str:
-    """One panel for each generated set, beside the yardsticks. `spectra` has a row for each image."""
+def _scatter(panel: Any, name: str, style: Style, points: Values, size: float = 10) -> None:
+    width = 1 if style[2] in "x+" else 0
+    panel.scatter(*points.T, s=size, color=style[0], marker=style[2], alpha=0.6, linewidths=width, gid=name)
+
+
+@_svg
+def spectrum_figure(spectra: dict[str, Values]) -> Any:
+    """Draws a panel for each generated set, beside the yardsticks. `spectra` has a row for each image."""
     yardsticks = [name for name in spectra if name in _YARDSTICK_STYLES]
     generated = [name for name in spectra if name not in yardsticks]
     figure, axes = _panels(
-        len(generated), 5 if len(generated) > 6 else 3, 3.3 if len(generated) <= 3 else 2.5, sharey=True
+        len(generated), 4 if len(generated) > 6 else 3, 3.3 if len(generated) <= 3 else 2.5, sharey=True
     )
-    handles = {}
     for panel, title in zip(axes, generated, strict=True):
-        for name in [*yardsticks, title]:
+        for name, (colour, line, _) in _styled([*yardsticks, title]):
             if len(spectra[name]):
-                colour, line, _ = _YARDSTICK_STYLES.get(name, _GENERATED_STYLES[0])
                 mean, spread = spectra[name].mean(0), spectra[name].std(0)
-                panel.fill_between(FREQUENCIES, mean - spread, mean + spread, color=colour, alpha=0.13, linewidth=0)
-                (handles[name if name in yardsticks else "generated"],) = panel.plot(
-                    FREQUENCIES, mean, line, color=colour
-                )
+                if name in (REAL, title):
+                    panel.fill_between(FREQUENCIES, mean - spread, mean + spread, color=colour, alpha=0.13, linewidth=0)
+                panel.plot(FREQUENCIES, mean, line, color=colour, gid=name if name in yardsticks else "generated")
         panel.axvline(BAND_EDGE, color="0.8", linewidth=0.8, zorder=0)
         panel.set(title=title, xscale="log")
         ticks = [tick for tick in (0.02, 0.05, 0.1, 0.2, 0.5) if tick >= panel.get_xlim()[0]]
         panel.set_xticks(ticks, [str(tick) for tick in ticks])
-        panel.tick_params(which="minor", labelbottom=False)
+        panel.set_xticks([], minor=True)
     figure.supxlabel("Spatial frequency (cycles a pixel)", fontsize="medium")
     figure.supylabel("Power density (dB)", fontsize="medium")
-    return _finish(figure, [*handles.values()], [*handles])
+    return figure
 
 
-@matplotlib.rc_context(_SETTINGS)
-def embedding_figure(embeddings: dict[float, dict[str, Values]]) -> str:
+@_svg
+def embedding_figure(embeddings: dict[float, dict[str, Values]]) -> Any:
+    """Draws a panel for each perplexity, with each set's points."""
     figure, axes = _panels(len(embeddings), 3, 3.4)
-    handles = {}
     for panel, (perplexity, sets) in zip(axes, embeddings.items(), strict=True):
-        styles = itertools.cycle(_GENERATED_STYLES)
-        size = 8 if sum(map(len, sets.values())) > 500 else 20
-        for name, points in sets.items():
-            colour, _, marker = _YARDSTICK_STYLES.get(name) or next(styles)
-            width = 1 if marker in "x+" else 0
-            handles[name] = panel.scatter(*points.T, s=size, color=colour, marker=marker, alpha=0.7, linewidths=width)
+        for name, style in _styled(sets):
+            _scatter(panel, name, style, sets[name], 8 if sum(map(len, sets.values())) > 500 else 20)
         panel.set(title=f"Perplexity {perplexity}", xlabel="t-SNE 1", ylabel="t-SNE 2", xticks=[], yticks=[])
-    return _finish(figure, [*handles.values()], [*handles])
+    return figure
 
 
-def picture(image: Image) -> str:
-    """On the set's own scale, with no stretching of contrast."""
-    if (factor := PICTURE_SIDE / max(image.shape)) < 1:
-        shape = [max(1, round(side * factor)) for side in image.shape[::-1]]
-        image = cv2.resize(image, shape, interpolation=cv2.INTER_AREA)
-    return _data_url(cv2.imencode(".png", np.rint(255 * image.clip(0, 1)).astype(np.uint8))[1].tobytes())
+@_svg
+def tone_figure(evaluation: Evaluation) -> Any:
+    """Draws the histograms and, if there is a source, each output level against its input level."""
+    sets = evaluation.sets
+    figure, axes = _panels(1 + (SOURCE in sets), 2, 3.3)
+    pixels = {
+        name: evaluation.to_files_units(m.pixels[np.isfinite(m.pixels)].astype(float)) for name, m in sets.items()
+    }
+    low, high = np.quantile(np.concatenate([values[::7] for values in pixels.values()]), [0.0005, 0.9995])
+    step = (high - low) / 64 or 1.0
+    if sets[REAL].images.domain.dtype != "float32":  # bins that hold unequally many whole numbers would show as teeth
+        low, step = round(low) - 0.5, math.ceil(step)
+    edges = low + step * np.arange(math.ceil((high - low) / step) + 2)
+    for name, style in _styled(sets):
+        shares = np.histogram(pixels[name], edges)[0] / max(len(pixels[name]), 1)
+        axes[0].plot(edges[:-1] + step / 2, shares, style[1], color=style[0], gid=name)
+        if SOURCE in sets[name].partners:
+            domain = sets[SOURCE].images.domain
+            inputs = domain.low + 2 * domain.radius * sets[SOURCE].levels[sets[name].partners[SOURCE]]
+            points = np.column_stack([inputs.ravel(), evaluation.to_files_units(sets[name].levels).ravel()])
+            _scatter(axes[1], "", style, some_of(points, 300))
+            axes[1].set(title="Output against input", xlabel="Level of the source", ylabel="Level of the output")
+    axes[0].set(title="Histogram", xlabel="Value, in the real images' units", ylabel="Share of pixels")
+    return figure
+
+
+@_svg
+def bar_figure(evaluation: Evaluation, titles: dict[str, str]) -> Any:
+    """Draws a panel for each metric in `titles`, with each set's value and its interval."""
+    figure, axes = _panels(len(titles), 3, 0.6 + 0.3 * len(evaluation.sets), sharey=True)
+    for panel, (metric, title) in zip(axes, titles.items(), strict=True):
+        for row, (name, (colour, _, _)) in enumerate(_styled(evaluation.sets)):
+            if estimate := evaluation.sets[name].metrics.get(metric):
+                margins = [[max(0, estimate.value - estimate.low)], [max(0, estimate.high - estimate.value)]]
+                panel.barh(-row, estimate.value, 0.6, xerr=margins, color=colour, alpha=0.6)
+        panel.set_yticks(-np.arange(len(evaluation.sets)), [*evaluation.sets])
+        panel.set_xlabel(title)
+    return figure
+
+
+@_svg
+def target_figure(evaluation: Evaluation) -> Any:
+    """Draws the contrast of each image's small hot targets against their contrast in the source."""
+    figure, (panel,) = _panels(1, 1, 3.3)
+    for name, style in _styled(evaluation.sets):
+        columns = evaluation.sets[SOURCE if name == REAL else name].columns
+        column = "true_target_contrast" if name == REAL else "target_contrast"
+        if column in columns and name != SOURCE:
+            _scatter(panel, name, style, np.column_stack([columns["source_target_contrast"], columns[column]]), 16)
+    panel.axline((0, 0), slope=1, color=_YARDSTICK_STYLES[SOURCE][0], linestyle=":", gid=SOURCE)
+    panel.set(xlabel="Contrast in the source", ylabel="Contrast in the output")
+    return figure
+
+
+@_svg
+def _curve_figure(lines: list[dict[str, Any]]) -> Any:
+    names = [name for name in dict.fromkeys(name for line in lines for name in line) if "/" in name]
+    names.sort(key=lambda name: not name.startswith("held_out/"))
+    titles = {name: name.replace("held_out/", "held-out ").split("/")[-1].replace("_", " ") for name in names}
+    order = [*dict.fromkeys(titles.values())]
+    figure, axes = _panels(max(len(order), 1), 4, 2)
+    for name, title in titles.items():
+        points = np.array([(line["step"], line[name]) for line in lines if line.get(name) is not None]).reshape(-1, 2)
+        direction = name.split("/")[0]
+        colour = {"AtoB": _GENERATED_STYLES[0][0], "BtoA": _GENERATED_STYLES[1][0]}.get(direction, "black")
+        panel = axes[order.index(title)]
+        panel.plot(*points.T, ".-" if len(points) < 30 else "-", color=colour, gid=direction.replace("_", " "))
+        panel.set_title(title, fontsize="medium")
+    figure.supxlabel("Step", fontsize="medium")
+    return figure
+
+
+def write_curves(path: Path, lines: list[dict[str, Any]]) -> None:
+    """Draws a run's scores and losses against its steps, from the lines of its log."""
+    write_atomically(path, _curve_figure(lines), durable=False)

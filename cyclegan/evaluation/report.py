@@ -1,4 +1,4 @@
-"""The files of one evaluation: report.html, metrics.json and images.csv."""
+"""Writes the files of one evaluation: the page, the numbers, and the figures and samples for a paper."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,18 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from ..common.atomic import write_json
-from .comparison import REAL, SOURCE, Evaluation
-from .documents import check_replaceable, write_csv, write_page
+from ..common.atomic import write_atomically, write_json
+from ..common.parallel import spread_over
+from ..images.raster import Image
+from . import figures
+from .documents import METRIC_TITLES, SAMPLES, ReportFolder, eight_bit_png, picture, provenance, write_csv
 from .embedding import embed
-from .figures import embedding_figure, picture, spectrum_figure
+from .results import BASELINE, REAL, SOURCE, Evaluation, MeasuredSet
+from .spectrum import FREQUENCIES
+from .verdict import Verdict, verdict_on
 
-FILES = "report.html", "metrics.json", "images.csv"
 SHOWN = 3  # typical cases, and as many of the worst
 
 
-def spread_over(count: int, shown: int) -> list[int]:
-    return sorted({int((i + 0.5) * count / shown) for i in range(shown)})
+def report_folder(out: Path) -> ReportFolder:
+    """Returns the folder of an evaluation's report. It refuses one in which that would replace other files."""
+    return ReportFolder(out, "evaluation", "images.csv")
 
 
 def _badness(evaluation: Evaluation, name: str) -> tuple[str, Any]:
@@ -31,19 +35,36 @@ def _badness(evaluation: Evaluation, name: str) -> tuple[str, Any]:
     return "farthest from the real spectrum", np.where(measured.has_spectrum, np.nansum(squares, axis=1), np.inf)
 
 
-def _gallery(evaluation: Evaluation, name: str) -> dict[str, Any]:
-    measured = evaluation.sets[name]
+def _panels(evaluation: Evaluation, measured: MeasuredSet, index: int) -> dict[str, Image]:
+    """Returns an image between its source and its truth. A thin band is stretched, by one factor for all of them."""
+    partners = {other: evaluation.sets[other].images[indices[index]] for other, indices in measured.partners.items()}
+    found = {"source": partners.get(SOURCE), "generated": measured.images[index], "true": partners.get(REAL)}
+    return _stretched(evaluation, {title: image for title, image in found.items() if image is not None})
+
+
+def _stretched(evaluation: Evaluation, images: dict[str, Image]) -> dict[str, Image]:
+    real = evaluation.sets[REAL]
+    values = np.concatenate([image[np.isfinite(image)] for image in images.values()])
+    if real.images.domain.dtype == "uint8" or real.metrics["contrast"].value > 0.05 or not values.size:
+        return images
+    return {title: (image - values.min()) / max(np.ptp(values), 1e-12) for title, image in images.items()}
+
+
+def _gallery(evaluation: Evaluation, name: str, out: Path) -> dict[str, Any]:
+    """Returns the page's cases of a generated set, and writes each at its own resolution."""
+    measured, number = evaluation.sets[name], evaluation.generated.index(name) + 1
     criterion, badness = _badness(evaluation, name)
     worst = np.argsort(-badness)[:SHOWN].tolist()
     typical = [index for index in spread_over(len(badness), SHOWN) if index not in worst]
 
     def case(index: int) -> dict[str, Any]:
-        partners = {
-            other: evaluation.sets[other].images[indices[index]] for other, indices in measured.partners.items()
+        panels = _panels(evaluation, measured, index)
+        for title, image in panels.items():
+            write_atomically(out / SAMPLES / f"set{number}-image{index + 1}-{title}.png", eight_bit_png(image), False)
+        return {
+            "name": measured.images.names[index],
+            "pictures": {title: picture(image) for title, image in panels.items()},
         }
-        panels = {"source": partners.get(SOURCE), "generated": measured.images[index], "true": partners.get(REAL)}
-        pictures = {title: picture(image) for title, image in panels.items() if image is not None}
-        return {"name": measured.images.names[index], "pictures": pictures}
 
     return {"Spread evenly over the set": [*map(case, typical)], f"The worst: {criterion}": [*map(case, worst)]}
 
@@ -53,24 +74,54 @@ def _image_rows(evaluation: Evaluation) -> Iterator[list[object]]:
     yield ["set", "image", *columns]
     for title, measured in evaluation.sets.items():
         for index, name in enumerate(measured.images.names):
-            yield [title, name, *(float(measured.columns[c][index]) if c in measured.columns else "" for c in columns)]
+            values = [float(measured.columns[c][index]) if c in measured.columns else np.nan for c in columns]
+            yield [title, name, *(value if np.isfinite(value) else "" for value in values)]
+
+
+def _as_json(measured: MeasuredSet, verdict: Verdict | None) -> dict[str, Any]:
+    spectrum = measured.spectra[measured.has_spectrum].mean(0) if measured.has_spectrum.any() else []
+    return {
+        **({"verdict": verdict._asdict()} if verdict else {}),
+        "images": len(measured.images),
+        "range": [measured.images.domain.low, measured.images.domain.high],
+        "left_out_of_spectrum": measured.left_out,
+        "metrics": {metric: estimate._asdict() for metric, estimate in measured.metrics.items()},
+        "spectrum_db": [float(value) if np.isfinite(value) else None for value in spectrum],
+    }
 
 
 def write_report(evaluation: Evaluation, out: str | Path) -> None:
+    """Writes report.html, metrics.json, images.csv, figures/ and samples/ into the folder `out`."""
     out, sets = Path(out), evaluation.sets
-    check_replaceable(out, FILES)
-    embeddings = embed({name: measured.points for name, measured in sets.items()})
-    real = sets[REAL].images
-    out.mkdir(parents=True, exist_ok=True)
-    write_page(
-        out / "report.html",
-        "evaluation.html",
+    folder, real = report_folder(out), sets[REAL].images
+    embeddings = embed({name: measured.points for name, measured in sets.items() if name != BASELINE})
+    verdicts = {name: verdict_on(evaluation, name) for name in evaluation.generated}
+
+    def bars(*metrics: str) -> bytes:
+        return figures.bar_figure(evaluation, {metric: METRIC_TITLES[metric] for metric in metrics})
+
+    drawn = {
+        "spectrum": figures.spectrum_figure({name: m.spectra[m.has_spectrum] for name, m in sets.items()}),
+        "detector": bars("detector_accuracy"),
+        "tone": figures.tone_figure(evaluation),
+        "sensor": bars("noise", "column_striping", "row_striping"),
+        **({"targets": figures.target_figure(evaluation)} if SOURCE in sets else {}),
+        **({"embedding": figures.embedding_figure(embeddings)} if embeddings else {}),
+    }
+    folder.begin()
+    examples = {real.names[index]: real[index] for index in spread_over(len(real), 2 * SHOWN)}
+    folder.write_page(
+        drawn,
         sets=sets,
-        spectrum=spectrum_figure({name: measured.spectra[measured.has_spectrum] for name, measured in sets.items()}),
-        embedding=embeddings and embedding_figure(embeddings),
+        verdicts=verdicts,
+        settings=evaluation.settings,
         embedded=sum(map(len, next(iter(embeddings.values()), {}).values())),
-        galleries={name: _gallery(evaluation, name) for name in evaluation.generated},
-        real_examples={real.names[index]: picture(real[index]) for index in spread_over(len(real), 2 * SHOWN)},
+        galleries={name: _gallery(evaluation, name, out) for name in evaluation.generated},
+        real_examples={name: picture(_stretched(evaluation, {name: image})[name]) for name, image in examples.items()},
     )
-    write_json(out / "metrics.json", evaluation.to_json())
+    described = {name: _as_json(measured, verdicts.get(name)) for name, measured in sets.items()}
+    write_json(
+        out / "metrics.json",
+        {**provenance(evaluation.settings), "frequencies": FREQUENCIES.tolist(), "sets": described},
+    )
     write_csv(out / "images.csv", _image_rows(evaluation))

@@ -1,127 +1,113 @@
-"""Reads and writes image files, at their full depth."""
+"""Reads and writes image files at their full depth, each format with a library that follows its specification."""
 
-import struct
+import mimetypes
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import cv2
+import imagecodecs
+import netpbmfile
 import numpy as np
-from numpy.typing import NDArray
+import PIL.ExifTags
+import PIL.Image
 
 from ..common.atomic import write_atomically
 from ..common.errors import UserError
 from ..common.limits import MAX_PIXELS
+from .raster import Image, Page, Raster, check_size, make_raster
+from .tiff import encode_tiff, read_tiff
 
-Image = NDArray[Any]  # (H, W), or (H, W, 3) in RGB order
-
-# An infrared image is in false colour if more than this share of it has channels that differ by more than this.
-# A logo or a cursor stays under it.
-_COLOURED_SHARE, _COLOURED_SPREAD = 0.05, 1 / 16
-
-
-class Page(NamedTuple):
-    path: Path
-    number: int | None = None  # in a file with several
-
-    def __str__(self) -> str:
-        return str(self.path) if self.number is None else f"{self.path}, page {self.number + 1}"
+_TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_NETPBM_SIGNATURES = tuple(f"P{kind}".encode() for kind in "23567Ff")
+# Pillow would cut these formats to 8 bits wherever they have colour or alpha.
+_FULL_DEPTH_DECODERS = {"PNG": "png_decode", "JPEG2000": "jpeg2k_decode"}
 
 
-def page_name(name: str, page: Page) -> str:
-    return name if page.number is None else f"{name}.page{page.number + 1:04}"
-
-
-def _tiff_is_whole(content: Any, pages: int) -> bool:
-    """OpenCV returns the first pages of a cut-off stack as if they were all. A whole one ends after its last."""
-    formats = {
-        b"II*\0": ("<H", "<I", 12),
-        b"MM\0*": (">H", ">I", 12),
-        b"II+\0": ("<Q", "<Q", 20),
-        b"MM\0+": (">Q", ">Q", 20),
-    }
-    if bytes(content[:4]) not in formats:
-        return True
-    count, offset, entry_bytes = formats[bytes(content[:4])]
-    link = struct.calcsize(offset)
-    for _ in range(pages):
-        (directory,) = struct.unpack_from(offset, content, link)
-        link = directory + struct.calcsize(count) + entry_bytes * struct.unpack_from(count, content, directory)[0]
-    return not any(content[link : link + struct.calcsize(offset)])
-
-
-def read_pages(path: Path, only: int | None = None) -> dict[Page, Image]:
-    """Each page of a file, upright and in its own dtype, whatever its suffix says."""
-    too_large = UserError(f"{path} has more than {MAX_PIXELS:,} pixels, which is the limit: cut it into parts")
+def read_pages(path: Path, only: int | None = None) -> dict[Page, Raster]:
+    """Returns each image in a file, or `only` the one with that number. The content decides the format."""
     try:
-        content = np.memmap(path, np.uint8, "r")
-        wanted = () if only is None else (None, (only, only + 1))
-        decoded, images = cv2.imdecodemulti(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR, *wanted)
-    except (OSError, ValueError) as error:
-        raise UserError(f"{path} cannot be read ({error}): copy it again, or remove it") from error
-    except cv2.error as error:
-        if "CV_IO_MAX_IMAGE" in str(error):
-            raise too_large from error
-        decoded = False
-    if not decoded or (only is None and not _tiff_is_whole(content, len(images))):
-        raise UserError(
-            f"{path} cannot be decoded: it is cut off, damaged, or in a format of the camera's own. "
-            "Copy it again, export it as TIFF or PNG with the camera's software, or remove it"
-        )
-    pages = {}
-    for number, image in enumerate(images):
-        page = Page(path, number if len(images) > 1 else only)
-        if image.shape[0] * image.shape[1] > MAX_PIXELS:
-            raise too_large
-        if image.dtype.kind == "f" and not np.isfinite(image).all():
-            raise UserError(f"{page} has pixels that are NaN or infinite: fill them in, or remove the file")
-        if image.dtype == np.float64:
-            image = image.astype(np.float32)
-        pages[page] = cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image
-    return pages
+        with open(path, "rb") as file:
+            signature = file.read(4)
+        if signature in _TIFF_SIGNATURES:
+            rasters = read_tiff(path, only)
+        else:
+            rasters = (_read_netpbm if signature.startswith(_NETPBM_SIGNATURES) else _read_with_pillow)(path, only)
+    except UserError:
+        raise
+    except Exception as error:  # each decoder has exceptions of its own
+        raise UserError(_cause(path, error)) from error
+    return {Page(path, number if len(rasters) > 1 else only): raster for number, raster in enumerate(rasters)}
 
 
-def checked_array(image: Any, name: str) -> Image:
-    """A copy of a caller's array, in a form that OpenCV and torch both take."""
-    array = np.asarray(image)
-    if array.size == 0 or array.ndim < 2 or array.shape[2:] not in ((), (3,)) or array.dtype.kind not in "uif":
-        raise UserError(f"{name} must be numbers of shape (H, W) or (H, W, 3), but is {array.dtype} {array.shape}")
-    if not np.isfinite(array).all():
-        raise UserError(f"{name} has pixels that are NaN or infinite")
-    return np.array(array, np.float32 if array.dtype.kind == "f" else array.dtype.name, order="C")
+def _cause(path: Path, error: Exception) -> str:
+    if isinstance(error, PIL.Image.DecompressionBombError):
+        check_size(path, MAX_PIXELS, 2)
+    if isinstance(error, MemoryError):
+        return f"there is too little free memory to read {path}: close other programs, or cut it into parts"
+    if isinstance(error, OSError) and error.errno:
+        return f"{path} cannot be read ({error.strerror}): copy it again, or remove it"
+    if (mimetypes.guess_type(path.name)[0] or "").startswith("video/"):
+        return f"{path} is a video: export its frames as PNG or TIFF files"
+    return (
+        f"{path} cannot be decoded: it is cut off, damaged, or in a format of the camera's own. "
+        "Copy it again, export it as TIFF or PNG with the camera's software, or remove it"
+    )
 
 
-def to_grey(image: Image) -> Image:
-    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
+def _with_alpha_as_missing(samples: Image, orientation: int = 1) -> Raster:
+    if samples.ndim == 3 and samples.shape[2] in (2, 4):
+        return make_raster(samples[..., :-1], samples[..., -1] == 0, orientation)
+    return make_raster(samples, None, orientation)
 
 
-def check_not_false_colour(image: Image, page: Page) -> None:
-    if image.ndim == 3:
-        sample = image[::4, ::4].astype(np.float32)
-        if (np.ptp(sample, axis=2) > _COLOURED_SPREAD * np.abs(sample).max()).mean() > _COLOURED_SHARE:
-            raise UserError(
-                f"{page} is in false colour, so its brightness is not temperature. Export it in grey (white hot) or "
-                "as radiometric TIFF, or pass --false-colour-to-grey to take its brightness, as the paper did"
-            )
+def _read_netpbm(path: Path, only: int | None) -> list[Raster]:
+    """Pillow would stretch a PGM's counts to the full range."""
+    with netpbmfile.NetpbmFile(path) as file:
+        check_size(path, file.height, file.width)
+        frames = file.asarray().reshape(-1, file.height, file.width, file.depth)
+        bottom_up = file.magicnumber in ("Pf", "PF")
+    return [
+        _with_alpha_as_missing(frame, 4 if bottom_up else 1) for frame in (frames if only is None else [frames[only]])
+    ]
 
 
-def resized(image: Image, height: int, width: int) -> Image:
-    if image.shape[:2] == (height, width):
-        return image
-    method = cv2.INTER_AREA if height < image.shape[0] else cv2.INTER_CUBIC
-    return cv2.resize(image.astype(np.float32), (width, height), interpolation=method)
+def _read_with_pillow(path: Path, only: int | None) -> list[Raster]:
+    with PIL.Image.open(path) as file:
+        check_size(path, file.height, file.width)
+        # A radiometric JPEG's second frame is a preview.
+        count = 1 if file.format == "MPO" else getattr(file, "n_frames", 1)
+        orientation = file.getexif().get(PIL.ExifTags.Base.Orientation, 1) if "exif" in file.info else 1
+        if count == 1 and file.format in _FULL_DEPTH_DECODERS:
+            decode = getattr(imagecodecs, _FULL_DEPTH_DECODERS[file.format])
+            return [_with_alpha_as_missing(decode(path.read_bytes()), orientation)]
+        rasters = []
+        for number in range(count) if only is None else [only]:
+            file.seek(number)
+            as_stored = file.mode in ("1", "L", "LA", "RGB", "RGBA", "I", "I;16", "F")
+            frame = file if as_stored else file.convert("RGBA" if file.has_transparency_data else "RGB")
+            rasters.append(_with_alpha_as_missing(np.array(frame), orientation))
+        return rasters
 
 
-def scaled_shape(shape: tuple[int, ...], shorter_side: int | None, least: int = 1) -> tuple[int, int]:
-    """The height and width at which a model sees an image."""
-    factor = max(shorter_side or min(shape[:2]), least) / min(shape[:2])
-    return round(shape[0] * factor), round(shape[1] * factor)
+def suffix_for(raster: Raster) -> str:
+    """Returns ".png" if that format holds all of the raster, and otherwise ".tif"."""
+    return ".png" if raster.dtype in ("uint8", "uint16") and not raster.geotags and raster.nodata is None else ".tif"
 
 
-def suffix_for(dtype: str) -> str:
-    return ".png" if dtype in ("uint8", "uint16") else ".tif"
+def encode_png(image: Image) -> bytes:
+    """Returns a PNG of an 8-bit or 16-bit array of shape (H, W) or (H, W, channels)."""
+    # Run lengths of the differences along a row compress sensor noise as well as slower settings do.
+    options = {"level": 1, "filter": imagecodecs.PNG.FILTER.SUB, "strategy": imagecodecs.PNG.STRATEGY.RLE}
+    return bytes(imagecodecs.png_encode(np.ascontiguousarray(image), **options))
 
 
-def write_image(path: Path, image: Image) -> None:
-    _, content = cv2.imencode(path.suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, content.tobytes(), durable=False)
+def write_raster(path: Path, raster: Raster) -> None:
+    """Writes a PNG or a TIFF, as the suffix says. Missing pixels become transparent in one and nodata in the other."""
+    values = raster.image
+    missing = np.atleast_3d(np.isnan(values))[..., 0]
+    if values.dtype != raster.dtype:
+        values = np.nan_to_num(values).astype(raster.dtype)
+    if path.suffix == ".png":
+        alpha = [(~missing * np.iinfo(values.dtype).max).astype(values.dtype)] if missing.any() else []
+        content = encode_png(np.dstack([values, *alpha]) if alpha else values)
+    else:
+        content = encode_tiff(raster, values, missing)
+    write_atomically(path, content, durable=False)

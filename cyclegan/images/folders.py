@@ -1,60 +1,94 @@
-"""Which folders and image files there are, and which of them belong together."""
+"""Finds the folders and the image files that there are, and which of them belong together."""
 
 import os
 from collections import Counter
 from pathlib import Path
 
-from ..common.errors import UserError, raise_together
+from ..common.errors import UserError, note, raise_together
 
 SUFFIXES = {".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".pfm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
+_CLUTTER = "__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"
 
 
 def find_subfolder(root: Path, name: str) -> Path | None:
-    """Also under such spellings as train_A."""
+    """Returns the folder of this name in `root`, also under a spelling such as train_A, or None."""
     if not root.is_dir():
         raise UserError(f"the data folder {root} does not exist")
-    found = [
-        path
-        for path in root.iterdir()
-        if path.is_dir() and "".join(filter(str.isalnum, path.name.lower())) == name.lower()
-    ]
+    named = [path for path in root.iterdir() if "".join(filter(str.isalnum, path.name.lower())) == name.lower()]
+    for path in named:
+        _check_link(path)
+    found = [path for path in named if path.is_dir()]
     if len(found) > 1:
         raise UserError(f"{found[0]} and {found[1]} could both be {name}: rename one")
     return found[0] if found else None
 
 
 def require_subfolder(root: Path, name: str) -> Path:
+    """Does the same as `find_subfolder`, but raises an error if there is no such folder."""
     if folder := find_subfolder(root, name):
         return folder
     present = ", ".join(sorted(path.name for path in root.iterdir() if path.is_dir())) or "none"
     raise UserError(f"{root} has no folder {name} (its folders: {present})")
 
 
+def _check_link(path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise UserError(f"{path} is a link to {os.readlink(path)}, which does not exist: mend or remove the link")
+
+
 def find_images(place: Path) -> list[Path]:
-    """The file itself, or the images in and below a folder, in a fixed order and without hidden clutter."""
+    """Returns the file itself, or the images in and below a folder in a fixed order. Other files are counted aloud."""
+    _check_link(place)
     if place.is_file():
         return [place]
     if not place.is_dir():
         raise UserError(f"{place} does not exist")
-    found = []
-    for folder, subfolders, names in os.walk(place, followlinks=True):
-        subfolders[:] = [name for name in subfolders if name[0] != "." and name not in ("__MACOSX", "@eaDir")]
-        found += [Path(folder, name) for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES]
+
+    def refuse(error: OSError) -> None:
+        raise UserError(f"{error.filename} cannot be searched ({error.strerror}): allow that, or move it away")
+
+    found, skipped = [], Counter[str]()
+    # A link may lead back to a folder that was searched, or to one above this.
+    seen = {place.resolve(), *place.resolve().parents, *place.absolute().parents}
+    for folder, subfolders, names in os.walk(place, onerror=refuse, followlinks=True):
+        visible = [name for name in subfolders if name[0] != "." and name not in _CLUTTER]
+        subfolders.clear()
+        for name in sorted(visible, key=lambda name: (Path(folder, name).is_symlink(), name)):
+            if (target := Path(folder, name).resolve()) not in seen:
+                seen.add(target)
+                subfolders.append(name)
+        for path in (Path(folder, name) for name in names if name[0] != "." and name not in _CLUTTER):
+            if path.suffix.lower() in SUFFIXES:
+                found.append(path)
+            else:
+                _check_link(path)
+                skipped[path.suffix.lower() or "without a suffix"] += 1
+    others = ", ".join(f"{count} {suffix}" for suffix, count in skipped.most_common())
     if not found:
-        raise UserError(f"{place} has no images: none of its files ends in {', '.join(sorted(SUFFIXES))}")
+        wanted = ", ".join(sorted(SUFFIXES))
+        raise UserError(f"{place} has no images: none of its files ({others or 'it is empty'}) ends in {wanted}")
+    if skipped:
+        note(f"these files in {place} are in no format that is read, and are skipped: {others}")
     return sorted(found)
 
 
+def _relative(path: Path, root: Path) -> Path:
+    return Path(path.name) if path == root else path.relative_to(root)
+
+
 def unique_names(paths: list[Path], root: Path) -> dict[Path, str]:
-    """Each path below `root`, without its suffix unless another would then have the same name."""
-    names = {path: (path.relative_to(root) if path != root else Path(path.name)) for path in paths}
-    stems = {path: name.with_suffix("").as_posix() for path, name in names.items()}
-    taken = Counter(text.casefold() for text in [*stems.values(), *(name.as_posix() for name in names.values())])
-    return {path: stem if taken[stem.casefold()] == 1 else names[path].as_posix() for path, stem in stems.items()}
+    """Returns each path below `root`, without its suffix unless another would then have the same name."""
+    names = {path: _relative(path, root).as_posix() for path in paths}
+    stems = {path: name.removesuffix(path.suffix) for path, name in names.items()}
+    taken = Counter([*stems.values(), *names.values()])
+    return {path: stem if taken[stem] == 1 else names[path] for path, stem in stems.items()}
 
 
 def match_by_name(paths: list[Path], root: Path, others: Path, both_ways: bool = False) -> dict[Path, Path]:
-    """For each path below `root`, the image below `others` with the same name apart from its suffix."""
+    """Returns, for each path below `root`, the image below `others` that has the same name apart from its suffix.
+
+    With `both_ways`, each image below `others` needs a partner too.
+    """
     if others.is_file() and len(paths) == 1:
         return {paths[0]: others}
     problems = []
@@ -62,7 +96,7 @@ def match_by_name(paths: list[Path], root: Path, others: Path, both_ways: bool =
     def by_name(files: list[Path], top: Path) -> dict[Path, Path]:
         named: dict[Path, Path] = {}
         for path in files:
-            name = (Path(path.name) if path == top else path.relative_to(top)).with_suffix("")
+            name = _relative(path, top).with_suffix("")
             if named.setdefault(name, path) != path:
                 problems.append(f"{named[name]} and {path} have the same name, so their partner is unclear: remove one")
         return named

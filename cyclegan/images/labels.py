@@ -1,15 +1,12 @@
-"""Label maps: from their files' values to one-hot channels."""
+"""Reads label maps, and numbers their classes."""
 
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
-from torch import Tensor
 
 from ..common.errors import UserError
 
@@ -19,7 +16,7 @@ _COLOUR = 1 << 24  # set in the value of an RGB label, so that no colour equals 
 
 
 def read_labels(path: Path) -> Labels:
-    """With Pillow, which gives a palette image's indices where OpenCV gives its colours."""
+    """Returns a label map's (H, W) values. Those of a palette image are its indices, not its colours."""
     try:
         with Image.open(path) as file:
             if file.format == "JPEG":
@@ -35,11 +32,12 @@ def read_labels(path: Path) -> Labels:
 
 
 def class_name(value: int) -> str:
+    """Returns a label's value as text: a number, or a colour such as #ff0000."""
     return f"#{value - _COLOUR:06x}" if value >= _COLOUR else str(value)
 
 
 def find_classes(values_by_file: Iterable[set[int]], folder: Path) -> dict[str, int]:
-    """A channel for each value. In masks, which have only one class beside 0, 1 and 255 both mean that class."""
+    """Gives each value a channel. In masks, which have only one class beside 0, both 1 and 255 mean that class."""
     files = list(values_by_file)
     values = sorted(set().union(*files))
     if all(found <= {0, 1} or found <= {0, 255} for found in files):
@@ -50,17 +48,14 @@ def find_classes(values_by_file: Iterable[set[int]], folder: Path) -> dict[str, 
 
 
 def channel_of(value: int, classes: dict[str, int], path: Path) -> int:
+    """Returns the channel of a value in the file at `path`, which must be one of the `classes`."""
     if class_name(value) not in classes:
         raise UserError(f"{path} has the class {class_name(value)}, but the training labels have {', '.join(classes)}")
     return classes[class_name(value)]
 
 
 def to_channels(labels: Labels, classes: dict[str, int], path: Path) -> Labels:
+    """Replaces each value of a label map by its channel."""
     values = np.unique(labels)
     channels = np.array([channel_of(int(value), classes, path) for value in values], np.uint8)
     return channels[np.searchsorted(values, labels)]
-
-
-def labels_tensor(channels: Labels, shape: tuple[int, int]) -> Tensor:
-    """(1, H, W) at the model's scale. Labels are never interpolated."""
-    return torch.from_numpy(cv2.resize(channels, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))[None]

@@ -1,54 +1,57 @@
-"""A domain's units: how its files' values map to the [-1, 1] that the networks see, and back."""
+"""A domain's units: the type and the range of its files' values."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ..common.errors import UserError
-from .files import Image, Page
+from .raster import Image, Page
+
+_FULL_SCALES = 1, 2**8 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1
 
 
 class Extent(NamedTuple):
-    """What a survey keeps of an image."""
+    """What is remembered of an image once it has been read. Its numbers are NaN if every pixel is missing."""
 
     page: Page
     shape: tuple[int, ...]
     dtype: str
     low: float
     high: float
+    median: float
+    has_missing: bool
 
     def __str__(self) -> str:
         return f"{self.page} ({self.dtype}, {self.low:g} to {self.high:g})"
 
-    def check_same_size(self, partner: object, shape: tuple[int, ...]) -> None:
+    @property
+    def is_varied(self) -> bool:
+        """A constant image, such as a dropped frame, says nothing about its units."""
+        return self.low < self.high
+
+    def check_same_size(
+        self, partner: object, shape: tuple[int, ...], remedy: str = "partners must be aligned"
+    ) -> None:
+        """Refuses a `partner` whose `shape` has another height or width."""
         if shape[:2] != self.shape[:2]:
             own, other = (" x ".join(map(str, sides[1::-1])) for sides in (self.shape, shape))
-            raise UserError(f"{self.page} is {own} pixels, but {partner} is {other}: partners must be aligned")
-
-
-def extent_of(image: Image, page: Page) -> Extent:
-    """Its range holds any object of 3 x 3 pixels, however hot, but not lone dead pixels far outside the scene's."""
-    dtype = image.dtype.name
-    low, high = float(image.min()), float(image.max())
-    if dtype != "uint8":
-        smooth = cv2.medianBlur(image if dtype == "uint16" else image.astype(np.float32), 3)
-        inner_low, inner_high = float(smooth.min()), float(smooth.max())
-        if span := inner_high - inner_low:
-            low, high = (
-                (low if low >= inner_low - span else inner_low),
-                (high if high <= inner_high + span else inner_high),
-            )
-    return Extent(page, image.shape, dtype, low, high)
+            raise UserError(f"{self.page} is {own} pixels, but {partner} is {other}: {remedy}")
 
 
 @dataclass(frozen=True)
 class Domain:
+    """The source images or the infrared ones. The networks see the range from `low` to `high` as [-1, 1]."""
+
     dtype: str
     low: float
     high: float
     channels: int = 1
+    headroom: float = 0.0  # how far beyond -1 and 1 values may go before they are clipped
+
+    def __str__(self) -> str:
+        return f"{self.dtype}, {self.low:g} to {self.high:g}"
 
     @property
     def middle(self) -> float:
@@ -58,35 +61,45 @@ class Domain:
     def radius(self) -> float:
         return (self.high - self.low) / 2
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and the highest value that is not clipped."""
+        return self.low - self.headroom * self.radius, self.high + self.headroom * self.radius
+
     def to_unit_range(self, image: Image) -> Image:
-        """Values beyond the range are kept, so that evaluation sees a generator's overshoot."""
+        """Maps the range to [0, 1]. Values beyond it are kept, so that evaluation sees a generator's overshoot."""
         return (image.astype(np.float32) - self.low) / (self.high - self.low)
 
-    def to_file_values(self, image: Image) -> Image:
-        values = image * self.radius + self.middle
-        if self.dtype != "float32":
-            limits = np.iinfo(self.dtype)
-            values = values.round().clip(limits.min, limits.max)
-        return values.astype(self.dtype)
-
-    def check_dtypes(self, extents: list[Extent]) -> None:
-        for extent in extents:
-            if extent.dtype != self.dtype:
-                self.check(extent)
-
-    def check(self, extent: Extent) -> None:
-        """Refuses an image that cannot be in these units. A constant one, such as a dropped frame, may be in any."""
-        outside = extent.low < extent.high and (extent.low > self.high or extent.high < self.low)
+    def holds(self, extent: Extent) -> bool:
+        """Says whether an image has this type, and at least half of its pixels within the limits."""
+        low, high = self.limits
         dwarfs = min(extent.high - self.high, extent.high - extent.low) > 20 * self.radius
-        if extent.dtype != self.dtype or outside or dwarfs:
+        return extent.dtype == self.dtype and (not extent.is_varied or (low <= extent.median <= high and not dwarfs))
+
+    def check(self, extent: Extent, remedy: str) -> None:
+        """Refuses an image that this domain does not hold. The `remedy` is for one that differs only in its range."""
+        if not self.holds(extent):
+            further = f" or, if it has those units, {remedy}" if extent.dtype == self.dtype else ""
             raise UserError(
-                f"{extent} is not in the units that are expected here ({self.dtype}, {self.low:g} to {self.high:g}): "
-                "export it as the other images were or, if only its range differs, train with --range-a or --range-b"
+                f"{extent} is not in the units that are expected here ({self}): "
+                f"export it as the other images were{further}"
             )
 
 
+def _is_physical(domain: Domain) -> bool:
+    """Temperatures and raw counts are physical. Values that were stretched to fill a type's range are not."""
+    stretched = 0 <= domain.low <= 0.1 * domain.high and any(0.7 <= domain.high / top <= 1.01 for top in _FULL_SCALES)
+    return domain.dtype != "uint8" and not stretched and max(-domain.low, domain.high) > 1.1
+
+
+def share_units(a: Domain, b: Domain) -> bool:
+    """Says whether two domains are evidently on one physical scale, such as kelvin."""
+    overlap = min(a.high, b.high) - max(a.low, b.low)
+    return _is_physical(a) and _is_physical(b) and overlap > min(a.radius, b.radius)
+
+
 def _two_in_different_units(extents: list[Extent]) -> tuple[Extent, Extent] | None:
-    """Degrees beside kelvin, or counts beside either: two groups with a gap far wider than each."""
+    """Finds degrees beside kelvin, or counts beside either: two groups with a gap far wider than each."""
     ordered = sorted(extents, key=lambda extent: extent.low)
     top = max(ordered, key=lambda extent: extent.high)
     if top.dtype == "float32" and top.high > 10:
@@ -101,21 +114,32 @@ def _two_in_different_units(extents: list[Extent]) -> tuple[Extent, Extent] | No
     return None
 
 
+def range_arguments(extents: list[Extent]) -> str:
+    """Returns "LOW HIGH" for a flag, in whole numbers that hold all of these images."""
+    varied = [extent for extent in extents if extent.is_varied]
+    return (
+        f"{math.floor(min(e.low for e in varied))} {math.ceil(max(e.high for e in varied))}" if varied else "LOW HIGH"
+    )
+
+
 def find_domain(extents: list[Extent], given: tuple[float, float] | None, range_flag: str) -> Domain:
-    """The range that holds all of the images, unless one is given. 8-bit files span 0 to 255."""
+    """Returns the domain whose range holds all of the images, unless one is `given`. 8-bit files span 0 to 255."""
     dtype = extents[0].dtype
     for extent in extents:
         if extent.dtype != dtype:
             raise UserError(f"{extents[0]} and {extent} are in different units: export all images of a domain alike")
+    present = [extent for extent in extents if not math.isnan(extent.low)]
+    if not present:
+        raise UserError(f"every pixel of {extents[0].page} and of the images beside it is transparent, NaN or nodata")
     channels = 3 if any(len(extent.shape) == 3 for extent in extents) else 1
     if given or dtype == "uint8":
         return Domain(dtype, *(given or (0.0, 255.0)), channels)
 
-    varied = [extent for extent in extents if extent.low < extent.high]
+    varied = [extent for extent in present if extent.is_varied]
     if varied and (pair := _two_in_different_units(varied)):
         raise UserError(
             f"{pair[0]} and {pair[1]} seem to be in different units: export all images of a domain alike. "
-            f"If they do share one scale, state it with {range_flag} LOW HIGH"
+            f"If they do share one scale, state it with {range_flag} {range_arguments(varied)}"
         )
-    low, high = min(extent.low for extent in varied or extents), max(extent.high for extent in varied or extents)
+    low, high = min(extent.low for extent in varied or present), max(extent.high for extent in varied or present)
     return Domain(dtype, low, high if high > low else low + 1, channels)

@@ -1,75 +1,76 @@
-"""Reads many files at once, in the same way for training, translation and evaluation."""
+"""Reads images in the same way for training, translation and evaluation."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
-from tqdm import tqdm
+import numpy as np
 
-from ..common.errors import UserError, raise_together
-from .files import Image, Page, check_not_false_colour, read_pages, to_grey
-from .ranges import Extent, extent_of
+from ..common.errors import UserError
+from ..common.parallel import read_each
+from .files import read_pages
+from .pixels import to_grey
+from .ranges import Extent
+from .raster import Image, Page, Raster
+from .scene import find_scene
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-THREADS = min(8, os.cpu_count() or 1)
-
-
-def run_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like map, on threads that keep only a few results waiting."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        waiting: deque[Future[Result]] = deque()
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > 2 * THREADS:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+# An image is in false colour if more than this share of it has channels that differ by more than this share of its
+# brightest value. A logo or a cursor stays under it.
+_COLOURED_SHARE, _COLOURED_SPREAD = 0.05, 1 / 16
 
 
-def read_each(read: Callable[[Path], Result], paths: list[Path], title: str) -> Iterator[Result]:
-    """Yields what can be read, with progress, and then raises one error for all that could not."""
+def _is_coloured(image: Image) -> bool:
+    red, green, blue = sample = np.moveaxis(image[::4, ::4], 2, 0).astype(np.float32)
+    spreads = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
+    coloured = spreads > _COLOURED_SPREAD * np.fmax.reduce(np.abs(sample), axis=None)
+    return bool(coloured.sum() > _COLOURED_SHARE * np.isfinite(spreads).sum())
 
-    def attempt(path: Path) -> Result | UserError:
-        try:
-            return read(path)
-        except UserError as error:
-            return error
 
-    problems = []
-    for result in tqdm(run_ahead(attempt, paths), title, len(paths), leave=False, delay=1, unit="file"):
-        if isinstance(result, UserError):
-            problems.append(result)
-        else:
-            yield result
-    raise_together(problems)
+def _median(image: Image, has_missing: bool) -> float:
+    """Returns the median of about a thousand of the pixels."""
+    values = image[~np.isnan(image)] if has_missing else image.ravel()
+    sample = values[:: values.size // 1000 | 1]
+    return float(np.partition(sample, len(sample) // 2)[len(sample) // 2]) if len(sample) else math.nan
 
 
 @dataclass(frozen=True)
 class Reader:
+    """The rules for one domain's files."""
+
+    infrared: bool = False
     keeps_colour: bool = False
-    refuses_colour: bool = False  # as infrared does
+    false_colour_to_grey: bool = False
 
-    def read(self, path: Path) -> list[tuple[Extent, Image]]:
-        found = []
-        for page, image in read_pages(path).items():
-            if self.refuses_colour:
-                check_not_false_colour(image, page)
-            image = self.with_channels(image)
-            found.append((extent_of(image, page), image))
-        return found
+    def adopt(self, raster: Raster, page: Page) -> tuple[Extent, Raster]:
+        """Checks a decoded image, and returns its extent and the image as it is used."""
+        image = raster.image
+        if image.ndim == 3 and self.infrared and not self.false_colour_to_grey and _is_coloured(image):
+            raise UserError(
+                f"{page} is in false colour, so its brightness is not temperature. Export it in grey (white hot) or "
+                "as radiometric TIFF, or pass --false-colour-to-grey to take its brightness, as the paper did"
+            )
+        image = image if self.keeps_colour else to_grey(image)
+        if raster.dtype == "uint8":
+            low, high = float(np.fmin.reduce(image, axis=None)), float(np.fmax.reduce(image, axis=None))
+        else:
+            image, low, high = find_scene(image, self.infrared)
+        has_missing = image.dtype.kind == "f" and bool(np.isnan(image).any())
+        extent = Extent(page, image.shape, raster.dtype, low, high, _median(image, has_missing), has_missing)
+        return extent, raster._replace(image=image)
 
-    def read_page(self, page: Page) -> Image:
-        """Of a file that `read` has checked."""
-        return self.with_channels(read_pages(*page)[page])
+    def read(self, path: Path) -> list[tuple[Extent, Raster]]:
+        """Returns each image of a file, with its extent."""
+        return [self.adopt(raster, page) for page, raster in read_pages(path).items()]
 
-    def with_channels(self, image: Image) -> Image:
-        return image if self.keeps_colour else to_grey(image)
-
-    def read_all(self, paths: list[Path], title: str) -> Iterator[tuple[Extent, Image]]:
+    def read_all(self, paths: list[Path], title: str) -> Iterator[tuple[Extent, Raster]]:
+        """Yields each image of these files under a progress bar, and then raises one error for all bad files."""
         for pages in read_each(self.read, paths, title):
             yield from pages
+
+    def read_again(self, extent: Extent) -> Image:
+        """Returns an image that was read before, and refuses it if it is no longer the same."""
+        now, raster = self.adopt(next(iter(read_pages(*extent.page).values())), extent.page)
+        if repr(now) != repr(extent):  # NaN equals NaN only as text
+            raise UserError(f"{extent} has changed since it was first read: put the earlier file back, or remove it")
+        return raster.image

@@ -1,6 +1,7 @@
 """The versioned format of checkpoints and models."""
 
 import json
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,13 +14,27 @@ from torch import Tensor
 from ..common.atomic import write_atomically
 from ..common.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
+
+
+def _checksum(tensors: dict[str, Tensor], description: str) -> str:
+    """Returns the CRC-32 of the description, and then of each tensor's name and bytes in the order of the names."""
+    value = zlib.crc32(description.encode())
+    for name in sorted(tensors):
+        value = zlib.crc32(tensors[name].numpy().tobytes(), zlib.crc32(name.encode(), value))
+    return f"{value:08x}"
 
 
 def save_tensors(path: Path, kind: str, tensors: dict[str, Tensor], description: dict[str, Any]) -> None:
-    """As safetensors, which load without running any code."""
-    metadata = {"kind": kind, "format": str(FORMAT), "description": json.dumps(description)}
-    write_atomically(path, save({name: value.detach().cpu().contiguous() for name, value in tensors.items()}, metadata))
+    """Writes a "model" or a "checkpoint" as safetensors, which load without running any code."""
+    tensors = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    text = json.dumps(description)
+    metadata = {"kind": kind, "format": str(FORMAT), "description": text, "checksum": _checksum(tensors, text)}
+    write_atomically(path, save(tensors, metadata))
+
+
+def _damaged(path: Path, cause: object) -> UserError:
+    return UserError(f"{path} is damaged ({cause}): copy it again from where it was written")
 
 
 @contextmanager
@@ -32,15 +47,36 @@ def _opened(path: Path, kind: str) -> Iterator[Any]:
             if int(metadata["format"]) > FORMAT:
                 raise UserError(f"{path} has format {metadata['format']}, from a later release: upgrade fused_ssim")
             yield file
-    except SafetensorError as error:
-        raise UserError(f"{path} is damaged, or not a {kind} ({error})") from error
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise _damaged(path, error) from error
+
+
+@contextmanager
+def understanding(path: Path) -> Iterator[None]:
+    """Turns a setting or a tensor that this release does not know into an error that says so."""
+    try:
+        yield
+    except (TypeError, KeyError) as error:
+        raise UserError(f"{path} seems to be from a later release ({error}): upgrade fused_ssim") from error
 
 
 def load_description(path: Path, kind: str) -> dict[str, Any]:
+    """Returns a file's description, without reading or checking its tensors."""
     with _opened(path, kind) as file:
         return dict(json.loads(file.metadata()["description"]))
 
 
 def load_tensors(path: Path, kind: str) -> dict[str, Tensor]:
+    """Returns a file's tensors, under today's names, once they have proved whole."""
     with _opened(path, kind) as file:
-        return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        metadata = file.metadata()
+        if metadata["format"] != "1":
+            if metadata["checksum"] != _checksum(tensors, metadata["description"]):
+                raise _damaged(path, "its checksum does not match")
+            return tensors
+    # Format 1 has no checksum. But an interrupted copy leaves zeros, which no trained filter is.
+    for name, tensor in tensors.items():
+        if name.endswith(".weight") and not name.startswith("adam.") and not tensor.flatten(1).any(1).all():
+            raise _damaged(path, f"{name} has only zeros in places")
+    return {name.replace("judges.", "discriminators."): tensor for name, tensor in tensors.items()}

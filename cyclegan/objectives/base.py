@@ -1,112 +1,169 @@
-"""What the training loop needs from a kind of training: its data and its objective."""
+"""What the training loop needs from an objective, and what the two objectives share."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fused_ssim import WeightedMultiWindowSSIM
-
 from ..config import Config
-from ..data.frames import Frames
-from ..images.ranges import Domain, find_domain
-from ..model.saved import Units
+from ..data.dataset import Batch
+from ..data.survey import Survey
+from ..images.pixels import filled
+from ..model.encoding import Encoder, Units
+from ..model.generator import Architecture, Generator, Rendering
+from ..model.noise import WHITE_CHANNELS, dither, noise_maps, with_stripes
+from ..model.saved import build_generator
 
-Batch = tuple[Tensor, ...]
-Network = Callable[[Tensor], Tensor]
-
-
-class TestSet(NamedTuple):
-    """What is translated when training ends, and what to compare that with."""
-
-    source: Path
-    real: Path
-    labels: Path | None = None
+Network = Callable[..., Any]
+USUAL_CONTRAST = 0.15  # of an 8-bit thermal picture, which the weights of the losses are made for
+_THIN_BAND = 0.05  # below this contrast, bfloat16 would lose the detail of an image that passes through a network
+_NOISE_MARGIN = 16  # noise is made for a larger crop, so that it is as strong at the edges as within
 
 
-class Data(ABC):
-    units: Units
-    test: TestSet | None
-    summary: str
+class Crops(NamedTuple):
+    """One domain's part of a batch, as the networks see it. Each tensor is (N, channels, H, W)."""
 
-    @abstractmethod
-    def __init__(self, root: Path, config: Any, device: torch.device, stored: Units | None) -> None:
-        """Checks every file. A resumed run passes the units that it `stored`."""
+    image: Tensor  # with missing pixels filled in
+    further: Tensor  # labels and heights, if there are any
+    known: Tensor | None  # False at missing pixels
+    noise: Tensor | None  # the noise maps with which these crops are translated
+    dither: Tensor | None  # for a generated image of this domain
 
-    @abstractmethod
-    def load(self, position: int, preview: bool = False) -> Batch:
-        """The whole frames of a sample; for a preview, held-out ones if there are any. Runs on other threads."""
+    def input(self, image: Tensor | None = None) -> Tensor:
+        """Returns a network's input: these crops, or another `image` of the same places, and the further channels."""
+        image = self.image if image is None else image
+        return torch.cat([image, self.further], 1) if self.further.shape[1] else image
 
-    @abstractmethod
-    def crop(self, frames: Batch, rng: np.random.Generator | None) -> Batch:
-        """A sample on the device, as the networks see it; without `rng`, not augmented."""
-
-
-def settle_domain(name: str, train: Frames, test: Frames | None, config: Config, stored: Units | None) -> Domain:
-    """The units of domain "A" or "B", which are found once, from its training images."""
-    if stored:
-        domain = stored.domains[name]
-        domain.check_dtypes(train.extents)
-    else:
-        domain = find_domain(
-            train.extents, config.range_a if name == "A" else config.range_b, f"--range-{name.lower()}"
+    def mean(self, values: Tensor) -> Tensor:
+        """Returns the mean of (N, channels, H, W) over the pixels that are not missing."""
+        return (
+            values.mean()
+            if self.known is None
+            else (values * self.known).mean() / self.known.float().mean().clamp_min(1e-6)
         )
-    for extent in test.extents if test else ():
-        domain.check(extent)
-    return domain
+
+
+def known_in_both(x: Crops, y: Crops) -> Tensor | None:
+    """Returns where neither has a missing pixel, or None if the data has none."""
+    return None if x.known is None or y.known is None else x.known & y.known
+
+
+def with_holes(image: Tensor, known: Tensor | None) -> Tensor:
+    """Fills in the pixels that are not `known`. Real and generated images get the same holes, so those tell nothing."""
+    return image if known is None else filled(image.masked_fill(~known, torch.nan))
 
 
 class Losses(NamedTuple):
+    """One direction's losses."""
+
     generators: Tensor
     discriminator: Tensor
     metrics: dict[str, Tensor]
 
 
 class Objective(nn.Module, ABC):
-    """Its buffers belong to one process. It has one direction for each discriminator, and those may run side by side."""
+    """The networks of a run, and their losses. Its directions, one for each discriminator, may run side by side.
 
-    generators: nn.ModuleDict  # by direction
-    discriminators: nn.ModuleDict  # the discriminator or critic of each direction's output
-    compiles_discriminators = True
+    Every parameter and buffer is part of the checkpoint. Parameters are equal in all processes, and buffers are not.
+    """
 
-    @abstractmethod
-    def __init__(self, config: Any, units: Units) -> None:
+    discriminators: nn.ModuleDict  # by the direction whose output they see
+    white_noise: Tensor
+
+    def __init__(self, config: Config, units: Units, has_missing: bool, directions: list[str]) -> None:
         super().__init__()
+        assert units.crop
+        self.units, self.has_missing, self.is_plain = units, has_missing, config.networks == "plain"
+        self.encoders = nn.ModuleDict({name: units.encoder(name) for name in "AB"})
+        self.generators = nn.ModuleDict({d: build_generator(self._architecture(config, d)) for d in directions})
+        side = units.crop + 2 * _NOISE_MARGIN
+        shape = 2 * config.batch * self.is_plain, WHITE_CHANNELS, side, side
+        self.register_buffer("white_noise", torch.zeros(shape), persistent=False)
+
+    def _architecture(self, config: Config, direction: str) -> Architecture:
+        units, source, target = self.units, direction[0], direction[-1]
+        colours = units.domains[source].channels
+        shape = colours + units.class_count + units.heights, units.domains[target].channels
+        common = Architecture(*shape, config.width, config.blocks, config.skips, config.networks, colours)
+        return dataclasses.replace(
+            common,
+            input_contrast=units.contrasts.get(source, 1),
+            output_contrast=units.contrasts.get(target, 1),
+            profile=units.profiles.get(target, ()),
+        )
+
+    def generator(self, direction: str) -> Generator:
+        """Returns the generator of "AtoB" or "BtoA"."""
+        generator = self.generators[direction]
+        assert isinstance(generator, Generator)
+        return generator
+
+    def encoder(self, name: str) -> Encoder:
+        """Returns the encoder of domain "A" or "B"."""
+        encoder = self.encoders[name]
+        assert isinstance(encoder, Encoder)
+        return encoder
+
+    def gain(self, name: str) -> float:
+        """Returns the factor that gives a domain's differences the size that they have in an 8-bit picture."""
+        return USUAL_CONTRAST / self.units.contrasts[name] if self.is_plain else 1.0
+
+    @property
+    def is_thin_band(self) -> bool:
+        """Whether a typical frame fills only a small part of its domain's range."""
+        return min(self.units.contrasts.values(), default=USUAL_CONTRAST) < _THIN_BAND
+
+    @property
+    def needs_full_precision(self) -> bool:
+        """Whether bfloat16 and TF32 would lose the data's detail."""
+        return self.is_thin_band and not self.generator("AtoB").architecture.follows_input
+
+    def adapt_to(self, surveys: Mapping[str, Survey]) -> None:
+        """Takes what it needs to know about the training images, before the first step."""
 
     def prepare(self, step: int, rng: np.random.Generator) -> None:
         """Makes a step's random choices, which a CUDA graph cannot."""
+        if self.is_plain:
+            chance = torch.Generator(self.white_noise.device).manual_seed(int(rng.integers(2**63)))
+            self.white_noise.normal_(generator=chance)
+
+    def encode(self, batch: Batch, white_noise: Tensor | None = None) -> dict[str, Crops]:
+        """Turns a batch of crops in the files' units into each domain's `Crops`, with this step's noise or another."""
+        parts: list[Any] = [(None, None)] * 2
+        if self.is_plain:
+            white = self.white_noise if white_noise is None else white_noise
+            inner = ..., slice(_NOISE_MARGIN, -_NOISE_MARGIN), slice(_NOISE_MARGIN, -_NOISE_MARGIN)
+            parts = [*zip(noise_maps(with_stripes(white))[inner].chunk(2), dither(white[inner]).chunk(2), strict=True)]
+        crops = {}
+        for name, values, (noise, own), (_, other) in zip("AB", batch, parts, parts[::-1], strict=True):
+            channels = self.units.domains[name].channels
+            image, known = values[:, :channels], None
+            if self.has_missing:
+                image, known = filled(image), ~image[:, :1].isnan()
+            crops[name] = Crops(self.encoder(name).encode(image, own), values[:, channels:], known, noise, other)
+        return crops
+
+    def encode_with_seed(self, batch: Batch, seed: int) -> dict[str, Crops]:
+        """Does the same for crops of any number and size, with the noise of a `seed`."""
+        count, _, height, width = batch[0].shape
+        shape = 2 * count * self.is_plain, WHITE_CHANNELS, height + 2 * _NOISE_MARGIN, width + 2 * _NOISE_MARGIN
+        return self.encode(batch, torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(batch[0].device))
+
+    def render(self, direction: str, crops: Crops, generators: Mapping[str, Network]) -> Rendering:
+        """Translates crops with their noise."""
+        rendering: Rendering = generators[direction](crops.input(), crops.noise)
+        return rendering
 
     @abstractmethod
-    def losses(self, direction: str, batch: Batch, generators: dict[str, Network], discriminator: Network) -> Losses:
-        """Through the networks that are passed in, which may be compiled."""
+    def losses(
+        self, direction: str, crops: dict[str, Crops], generators: Mapping[str, Network], discriminator: Network
+    ) -> Losses:
+        """Returns one direction's losses, through the networks that are passed in, which may be compiled."""
 
     @abstractmethod
-    def preview(self, batch: Batch) -> list[Tensor]:
-        """The columns of a sample grid."""
-
-
-class Task(NamedTuple):
-    config: type[Config]
-    data: type[Data]
-    objective: type[Objective]
-
-
-def reconstruction_loss(config: Config, ssim_weight: float, l1_weight: float) -> Callable[[Tensor, Tensor], Tensor]:
-    """l1_weight * L1 + ssim_weight * the multi-window SSIM loss of images in [-1, 1], in one pass."""
-    if ssim_weight == 0:
-        return lambda x, y: l1_weight * nn.functional.l1_loss(x, y)
-    weights = config.window_weights or [1 / len(config.windows)] * len(config.windows)
-    return WeightedMultiWindowSSIM(
-        config.windows,
-        [ssim_weight * weight for weight in weights],
-        config.w_m,
-        config.w_s,
-        config.w_c,
-        window=config.window,
-        data_range=(-1, 1),
-        l1_weight=2 * l1_weight,  # it measures differences in [0, 1], where they are half as large
-    )
+    def preview(self, crops: dict[str, Crops], generators: Mapping[str, Network]) -> dict[str, Tensor]:
+        """Returns the columns of a sample grid by their titles. Each is (N, 1 or 3, H, W) in the networks' units."""

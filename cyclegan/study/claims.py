@@ -1,4 +1,4 @@
-"""The paper's claims, as differences that a sweep can measure."""
+"""The paper's claims, and ours about the SSIM term, as differences that a sweep can measure."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ MIXED = 0.6  # sets mix if the nearest-neighbour accuracy is below this
 
 
 class Claim(NamedTuple):
+    """It predicts that a metric is higher on one side than on the other."""
+
     text: str
     metric: str
     higher: Side
@@ -30,10 +32,16 @@ CLAIMS = [
     Claim("The source stays further apart", "neighbour_accuracy", "source", "case3"),
     Claim("SSIM straightens the spectrum", "departure_from_line", "l1", "case3"),
     Claim("Generated images lack high frequencies", "high_band_excess", 0.0, "case3"),
+    Claim("SSIM makes the default's texture more real", "detector_accuracy", "no-ssim", "default"),
+    Claim("SSIM brings the default's spectrum nearer", "spectrum_distance", "no-ssim", "default"),
+    Claim("SSIM keeps the default's edges", "edge_agreement", "default", "no-ssim"),
+    Claim("SSIM brings the default nearer to the truth", "psnr", "default", "no-ssim"),
 ]
 
 
 class Finding(NamedTuple):
+    """What a sweep says about a claim."""
+
     claim: str
     measured_as: str
     difference: float | None
@@ -41,7 +49,8 @@ class Finding(NamedTuple):
     verdict: str
 
 
-def judge(claim: Claim, scores: Scores, source: dict[str, float]) -> Finding:
+def decide(claim: Claim, scores: Scores, source: dict[str, float]) -> Finding:
+    """Decides a claim by a paired t-test over the seeds. `source` has the untouched source's metrics."""
     seeds = {seed for runs in scores.values() for seed in runs}
 
     def by_seed(side: Side) -> tuple[str, dict[int, float]]:

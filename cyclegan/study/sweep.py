@@ -1,7 +1,6 @@
 """Trains every preset with several seeds, one run on each device at a time, and reports on them all."""
 
 import dataclasses
-import json
 import os
 import queue
 import subprocess
@@ -14,35 +13,46 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from ..common.atomic import write_json
+from ..common.atomic import read_json, write_json
 from ..common.errors import UserError
 from ..config import CycleConfig, Flags, flag
+from ..data.dataset import Data
 from ..data.unpaired import UnpairedData
 from ..evaluation import evaluate
 from ..evaluation.image_sets import open_set
 from ..evaluation.pairs import similarity
+from ..images.pixels import to_grey
 from ..images.reader import Reader
 from ..model.format import load_description
-from ..objectives.base import TestSet
-from ..training.checkpoint import CHECKPOINT_FILE
-from ..training.loop import stop_requests
-from ..training.run import TRANSLATED
-from ..translation.translator import Translator
-from .report import Row, Run, write_sweep_report
+from ..training.checkpoint import CHECKPOINT_FILE, saved_step
+from ..training.folder import TRANSLATED, lacks_translations
+from ..training.stopping import say, stop_requests
+from ..translation import Translator
+from .ranking import Row, Run
+from .report import write_sweep_report
 
 SETTINGS_FILE, CYCLE_FILE = "sweep.json", "cycle.json"
+_MOST_CYCLES = 30
 
 
-def _check_folder(out: Path, config: CycleConfig) -> None:
-    """Runs are comparable only if they share their settings."""
+def _check_folder(out: Path, flags: Flags, runs: list[Run]) -> None:
+    """Runs are comparable only if each was trained as this sweep would train it."""
     path = out / SETTINGS_FILE
     if path.is_file():
-        earlier = CycleConfig(**json.loads(path.read_text()))
-        earlier.resumed_with(dataclasses.asdict(config))
-        if earlier.steps != config.steps:
-            raise UserError(f"{out} is a sweep with --steps {earlier.steps}: give that, or choose another --out")
+        read_json(path, "replace its contents with {}, since each run holds its own settings")
     elif out.exists() and any(out.iterdir()):
         raise UserError(f"{out} is in use, and nothing in it was changed: choose another --out")
+    for run in runs:
+        if saved_step(out / str(run)):
+            stored = CycleConfig(**load_description(out / str(run) / CHECKPOINT_FILE, "checkpoint")["config"])
+            wanted = CycleConfig.from_flags({**flags, "preset": run.preset, "seed": run.seed})
+            for field in dataclasses.fields(wanted):
+                before, now = getattr(stored, field.name), getattr(wanted, field.name)
+                if before != now and (field.name in ("data", "steps") or not field.metadata["free"]):
+                    raise UserError(
+                        f"{out / str(run)} was trained with {flag(field.name)} {before}, but this sweep has {now}: "
+                        "give the earlier flags, move that run away, or choose another --out"
+                    )
 
 
 def _arguments(flags: Flags) -> list[str]:
@@ -68,7 +78,7 @@ def _run_until_stopped(command: list[str], environment: dict[str, str], log_path
 
 
 def _train_all(runs: list[Run], out: Path, flags: Flags, steps: int, devices: Sequence[str]) -> list[Run]:
-    """Each in a process of its own, so that a crash ends only that run. Returns those that are trained."""
+    """Trains each run in a process of its own, so that a crash ends only that one. Returns those that are trained."""
     free: queue.SimpleQueue[str] = queue.SimpleQueue()
     for device in devices:
         free.put(device)
@@ -77,11 +87,7 @@ def _train_all(runs: list[Run], out: Path, flags: Flags, steps: int, devices: Se
     environment = os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": search_path}
 
     def is_trained(run: Run) -> bool:
-        checkpoint = out / str(run) / CHECKPOINT_FILE
-        try:
-            return checkpoint.is_file() and load_description(checkpoint, "checkpoint")["step"] >= steps
-        except UserError:  # a damaged checkpoint, which the run's own log will name
-            return False
+        return saved_step(out / str(run)) == steps  # a damaged checkpoint has none, and the run's own log will name it
 
     def train(run: Run) -> None:
         folder, log_path, device = out / str(run), out / f"{run}.log", free.get()
@@ -102,61 +108,65 @@ def _train_all(runs: list[Run], out: Path, flags: Flags, steps: int, devices: Se
         for future in tqdm(finished, "Training", len(runs), initial=len(runs) - len(left), unit="run"):
             future.result()
     if stops:
-        print("Stopped and saved. The same command goes on from here.")
+        say("Stopped and saved. The same command goes on from here.")
         raise KeyboardInterrupt
     return [run for run in runs if is_trained(run)]
 
 
-def _cycle_ssim(folder: Path, test: TestSet, device: str) -> float:
-    """The mean SSIM of F(G(x)) with x. It also completes the run's translations, if a stop cut them short."""
+def _cycle_ssim(folder: Path, data: Data, device: str) -> float:
+    """Returns the mean SSIM of F(G(x)) with x. It also completes the run's translations, if a stop cut them short."""
+    assert data.test
+    if lacks_translations(folder, data):
+        Translator(folder, device=device).translate_files(data.test.source, folder / TRANSLATED, overwrite=True)
     if not (folder / CYCLE_FILE).is_file():
-        there, back = (Translator(folder, direction, device) for direction in ("AtoB", "BtoA"))
-        source = open_set("source", test.source, Reader(), there.units.resize, there.source)
-        if len([*(folder / TRANSLATED).rglob("[!.]*.*")]) != len(source):
-            there.translate_files(test.source, folder / TRANSLATED, overwrite=True)
-        made = open_set("generated", folder / TRANSLATED, Reader(), None, there.target)
+        back = Translator(folder, "BtoA", device, noise=0)
+        source = open_set("source", data.test.source, Reader(), back.units.resize, back.target)
+        made = open_set("generated", folder / TRANSLATED, Reader(), None, back.source, most=_MOST_CYCLES)
         scores = [
-            similarity(source.domain.to_unit_range(back(made.read(index))), source[partner])
+            similarity(source.domain.to_unit_range(to_grey(back(made.read(index)))), source[partner])
             for index, partner in enumerate(made.partners_in(source))
         ]
-        write_json(folder / CYCLE_FILE, {"ssim": float(np.mean(scores))})
-    return float(json.loads((folder / CYCLE_FILE).read_text())["ssim"])
+        write_json(folder / CYCLE_FILE, {"ssim": float(np.nanmean(scores))})
+    return float(read_json(folder / CYCLE_FILE, "remove it")["ssim"])
 
 
 def sweep(
-    flags: Flags, out: Path, seeds: int, presets: Sequence[str], devices: Sequence[str] = ()
-) -> tuple[list[Row], list[Run]]:
-    """`flags` are the fields of CycleConfig that all runs share. Returns the ranking, and the runs that failed."""
+    flags: Flags, out: Path, seeds: int, presets: Sequence[str], devices: Sequence[str] = (), paired: bool = False
+) -> tuple[list[Row], list[str], list[Run]]:
+    """Trains, evaluates and ranks. Returns the ranking, the sentences that sum it up, and the runs that failed.
+
+    `flags` are the settings that all runs share. If `paired`, testB holds the true image of each in testA.
+    """
     if seeds < 1:
         raise UserError(f"--seeds must be at least 1, but is {seeds}")
-    flags = {**flags, "data": os.path.abspath(flags["data"])}
+    flags = {**flags, **{name: os.path.abspath(flags[name]) for name in ("data", "init_from") if name in flags}}
     config = CycleConfig.from_flags(flags)
-    _check_folder(out, config)
-    test = UnpairedData(Path(flags["data"]), dataclasses.replace(config, cache_gib=0), torch.device("cpu"), None).test
-    if test is None:
+    runs = [Run(preset, seed) for seed in range(seeds) for preset in dict.fromkeys(presets)]
+    _check_folder(out, flags, runs)
+    data = UnpairedData(Path(flags["data"]), dataclasses.replace(config, cache_gib=0), torch.device("cpu"), None)
+    if data.test is None:
         raise UserError(f"{config.data} has no testA, which the sweep translates to compare its runs")
-    out.mkdir(parents=True, exist_ok=True)
     write_json(out / SETTINGS_FILE, dataclasses.asdict(config))
 
     devices = devices or [f"cuda:{index}" for index in range(torch.cuda.device_count())] or ["cpu"]
-    runs = [Run(preset, seed) for seed in range(seeds) for preset in dict.fromkeys(presets)]
     cycle_ssims = {}
     for run in tqdm(_train_all(runs, out, flags, config.steps, devices), "Measuring cycles", unit="run", leave=False):
         try:
-            cycle_ssims[run] = _cycle_ssim(out / str(run), test, devices[0])
+            cycle_ssims[run] = _cycle_ssim(out / str(run), data, devices[0])
         except UserError as error:
             tqdm.write(f"{run} failed: {error}")
     if not cycle_ssims:
         raise UserError(f"every run failed: see the logs in {out}")
 
-    generated = {str(run): out / str(run) / TRANSLATED for run in cycle_ssims}
     evaluation = evaluate(
-        test.real,
-        generated,
-        test.source,
+        data.test.real,
+        {str(run): out / str(run) / TRANSLATED for run in cycle_ssims},
+        data.test.source,
+        paired=paired,
+        train=config.data,
         resize=config.resize,
         intensity_range=config.range_b,
         false_colour_to_grey=config.false_colour_to_grey,
     )
     failed = [run for run in runs if run not in cycle_ssims]
-    return write_sweep_report(out, config, evaluation, cycle_ssims, failed), failed
+    return *write_sweep_report(out, config, evaluation, cycle_ssims, failed), failed

@@ -1,1 +1,5 @@
 """Runs, stops and resumes a training."""
+
+from .run import train
+
+__all__ = ["train"]

@@ -1,4 +1,4 @@
-"""Everything that a run needs in order to go on exactly where it stopped."""
+"""Stores everything that a run needs in order to go on exactly where it stopped, and starts runs from other runs."""
 
 import dataclasses
 from pathlib import Path
@@ -7,16 +7,19 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ..common.errors import UserError
-from ..config import Config
-from ..model.format import load_description, load_tensors, save_tensors
-from ..model.saved import MODEL_FILE, Units, save_model
+from ..config import Config, Flags
+from ..model.encoding import Units
+from ..model.format import load_description, load_tensors, save_tensors, understanding
+from ..model.saved import LAST_FILE, Model, load_model, model_file, save_model
+from ..objectives.base import Objective
+from . import distributed
 from .step import Stepper
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 class Checkpoint(NamedTuple):
-    """It holds no random state: each step's choices follow from the seed and the step."""
+    """It holds no random state, because each step's choices follow from the seed and the step."""
 
     step: int
     trainer: str
@@ -26,37 +29,75 @@ class Checkpoint(NamedTuple):
     tensors: dict[str, Tensor]
 
     def restore(self, stepper: Stepper) -> None:
+        """Copies its tensors into a stepper's. If there are more processes now, some share a state to start from."""
         for name, tensor in stepper.shared_state().items():
             tensor.copy_(self.tensors[name])
         for name, tensor in stepper.own_state().items():
-            tensor.copy_(self.tensors[f"process{stepper.team.rank % self.processes}.{name}"])
+            tensor.copy_(self.tensors[f"process{distributed.rank() % self.processes}.{name}"])
 
 
 def load_checkpoint(run: Path) -> Checkpoint:
+    """Reads the checkpoint in a run folder."""
     path = run / CHECKPOINT_FILE
     if not path.is_file():
         raise UserError(f"{run} has no {CHECKPOINT_FILE} to resume from: check --out, or leave out --resume")
     tensors, fields = load_tensors(path, "checkpoint"), load_description(path, "checkpoint")
-    return Checkpoint(
-        **{**fields, "units": Units.from_json(fields["units"])},
-        tensors={name.replace("judges.", "discriminators."): value for name, value in tensors.items()},
-    )
+    with understanding(path):
+        return Checkpoint(**{**fields, "units": Units.from_json(fields["units"])}, tensors=tensors)
 
 
-def save_checkpoint(run: Path, step: int, config: Config, units: Units, stepper: Stepper) -> None:
-    """And the model. Every process calls this, and one writes."""
-    tensors = stepper.shared_state()
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise UserError(
-            f"training has diverged: the weights are not finite at step {step}, and were not saved. The last "
-            f"checkpoint in {run} is unharmed. Try a new run with a lower --learning-rate, or with --no-fast"
-        )
-    team = stepper.team
-    for rank, own in enumerate(team.gather({name: value.cpu() for name, value in stepper.own_state().items()})):
+def saved_step(run: Path) -> int | None:
+    """Returns the step of a run's checkpoint, or None if it has no readable one."""
+    try:
+        return int(load_description(run / CHECKPOINT_FILE, "checkpoint")["step"])
+    except (UserError, OSError):
+        return None
+
+
+def save_checkpoint(run: Path, step: int, config: Config, stepper: Stepper) -> None:
+    """Writes the checkpoint and the last model. Every process calls this, and the first one writes."""
+    tensors, units = stepper.shared_state(), stepper.objective.units
+    for rank, own in enumerate(distributed.gather({name: value.cpu() for name, value in stepper.own_state().items()})):
         tensors |= {f"process{rank}.{name}": value for name, value in own.items()}
-    if team.writes:
-        fields = {"config": dataclasses.asdict(config), "units": dataclasses.asdict(units), "processes": team.size}
-        # The model first, so that a run whose checkpoint says that it is finished has its final model.
+    if distributed.rank() == 0:
+        # The model comes first, so that a run whose checkpoint says that it is finished has its final model.
         if step > 0:
-            save_model(run / MODEL_FILE, dict(stepper.objective.generators.items()), units, step)
-        save_tensors(run / CHECKPOINT_FILE, "checkpoint", tensors, {"step": step, "trainer": config.KIND, **fields})
+            save_model(run / LAST_FILE, Model(stepper.exported, units, step))
+        description = {"step": step, "trainer": config.KIND, "processes": distributed.world_size()}
+        description |= {"config": dataclasses.asdict(config), "units": dataclasses.asdict(units)}
+        save_tensors(run / CHECKPOINT_FILE, "checkpoint", tensors, description)
+
+
+class Weights(NamedTuple):
+    """What `--init-from` takes from a model, and from the checkpoint beside it if it is a run folder."""
+
+    place: Path
+    flags: Flags  # the settings that the weights' shapes fix
+    tensors: dict[str, Tensor]  # named as an objective's parameters are
+
+    def copy_into(self, objective: Objective) -> None:
+        """Replaces the first weights of each network that the model has."""
+        networks = {name.rsplit(".", name.count(".") - 1)[0] for name in self.tensors}
+        for name, parameter in objective.named_parameters():
+            if name.startswith(tuple(networks)):
+                if name not in self.tensors or self.tensors[name].shape != parameter.shape:
+                    raise UserError(
+                        f"--init-from {self.place} has other networks than this run: leave out --networks, --width, "
+                        "--blocks and --skips, and use data with the same colours and classes and the same --source"
+                    )
+                parameter.detach().copy_(self.tensors[name])
+
+
+def load_weights(place: Path, trainer: str) -> Weights:
+    """Reads a run folder or a model file, for a new run of this kind of `trainer`."""
+    model = load_model(model_file(place))
+    tensors = {
+        f"generators.{direction}.{name}": value
+        for direction, generator in model.generators.items()
+        for name, value in generator.state_dict().items()
+    }
+    if (place / CHECKPOINT_FILE).is_file() and (checkpoint := load_checkpoint(place)).trainer == trainer:
+        tensors |= {name: value for name, value in checkpoint.tensors.items() if name.startswith("discriminators.")}
+    architecture = model.generators["AtoB"].architecture
+    flags = {name: getattr(architecture, name) for name in ("networks", "width", "blocks", "skips")}
+    return Weights(place, flags, tensors)

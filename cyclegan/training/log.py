@@ -3,10 +3,15 @@
 import dataclasses
 import json
 import math
+import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,13 +20,16 @@ from tqdm import tqdm
 from ..common.atomic import write_atomically, write_json
 from ..common.errors import UserError
 from ..config import Config
-from ..images.files import write_image
+from ..images.files import encode_png
+from .stopping import Forgiving
 
-METRICS_FILE = "metrics.jsonl"
-SHOWN = "gan", "cycle", "reconstruction", "discriminator", "critic", "correlation"
+CONFIG_FILE, METRICS_FILE, SAMPLES = "config.json", "metrics.jsonl", "samples"
+_SHOWN = "gan", "cycle", "reconstruction", "ssim", "discriminator", "critic", "correlation"
+_TITLE_HEIGHT = 14
 
 
 def tensorboard_writer_type() -> Any:
+    """Returns TensorBoard's writer class, or says how to install it."""
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError as error:
@@ -29,49 +37,64 @@ def tensorboard_writer_type() -> Any:
     return SummaryWriter
 
 
+def read_metrics(run: Path) -> list[dict[str, Any]]:
+    """Returns the lines of a run's log, without any that a crash has cut off or spoilt."""
+    path, lines = run / METRICS_FILE, []
+    for text in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError):
+            if isinstance(line := json.loads(text), dict) and isinstance(line.get("step"), int):
+                lines.append(line)
+    return lines
+
+
 class RunLog:
+    """The log of a run that starts, or goes on, at this `step`."""
+
     def __init__(self, run: Path, config: Config, step: int) -> None:
         self.run, self.step = run, step
         self.board = tensorboard_writer_type()(run / "tensorboard", purge_step=step + 1) if config.tensorboard else None
-        write_json(run / "config.json", {"trainer": config.KIND, **dataclasses.asdict(config)})
-        self._drop_lines_after(step)
-        self.bar = tqdm(
-            desc="Training", total=config.steps, initial=step, unit="step", dynamic_ncols=True, mininterval=0.5
-        )
+        write_json(run / CONFIG_FILE, {"trainer": config.KIND, **dataclasses.asdict(config)})
+        if (run / METRICS_FILE).exists():  # a killed run has logged steps that it will now take again
+            kept = [json.dumps(line) + "\n" for line in read_metrics(run) if line["step"] <= step]
+            write_atomically(run / METRICS_FILE, "".join(kept).encode())
+        options: Any = {"unit": "step", "dynamic_ncols": True, "mininterval": 0.5, "file": Forgiving(sys.stderr)}
+        self.bar = tqdm(desc="Training", total=config.steps, initial=step, **options)
         self.clock = time.perf_counter()
 
-    def _drop_lines_after(self, step: int) -> None:
-        """A killed run has logged steps that it will now take again, and perhaps half a line."""
-        path = self.run / METRICS_FILE
-        if path.exists():
-            lines = [line for line in path.read_text().splitlines(keepends=True) if line.endswith("}\n")]
-            write_atomically(path, "".join(line for line in lines if json.loads(line)["step"] <= step).encode())
-
     def record(self, step: int, metrics: dict[str, float]) -> None:
-        """`metrics` are means since the last record."""
+        """Writes a line of `metrics`, whose losses are means since the last line."""
         now = time.perf_counter()
         finite = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
         line = {"step": step, "seconds_per_step": (now - self.clock) / (step - self.step), **finite}
         self.clock, self.step = now, step
         with open(self.run / METRICS_FILE, "a") as file:
             file.write(json.dumps(line) + "\n")
-        self.bar.set_postfix(
-            {name: f"{metrics[f'AtoB/{name}']:.2f}" for name in SHOWN if f"AtoB/{name}" in metrics}, False
-        )
+        shown = {name: f"{metrics[f'AtoB/{name}']:.2f}" for name in _SHOWN if f"AtoB/{name}" in metrics}
+        self.bar.set_postfix(shown, False)
         if self.board:
             for name, value in metrics.items():
                 self.board.add_scalar(name, value, step)
 
-    def show(self, step: int, columns: list[Tensor]) -> None:
-        """One row for each sample."""
-        framed = [F.pad(column.float().expand(-1, 3, -1, -1), (1, 1, 1, 1), value=1) for column in columns]
-        grid = torch.cat([*torch.cat(framed, dim=3)], dim=1)
-        picture = ((grid + 1) * 127.5).round().byte().permute(1, 2, 0).cpu().numpy()
-        write_image(self.run / "samples" / f"step-{step:07}.png", picture)
+    def show(self, step: int, columns: dict[str, Tensor], stretched: bool) -> None:
+        """Writes a grid with a row for each sample, from titled columns of shape (N, 1 or 3, H, W).
+
+        Their range is [-1, 1] or, if `stretched`, that of each half of a row, so that a thin band can be seen.
+        """
+        cells = torch.stack([column.float().expand(-1, 3, -1, -1) for column in columns.values()], 1)
+        for part in cells.split(3 if len(columns) == 6 else len(columns), 1) if stretched else ():
+            low, high = part.amin((1, 2, 3, 4), keepdim=True), part.amax((1, 2, 3, 4), keepdim=True)
+            part.copy_(2 * (part - low) / (high - low).clamp_min(1e-9) - 1)
+        cells = F.pad(cells.clamp(-1, 1), (1, 1, 1, 1), value=1)
+        grid = F.pad(cells.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2), (0, 0, _TITLE_HEIGHT, 0), value=1)
+        picture = PIL.Image.fromarray(((grid + 1) * 127.5).round().byte().permute(1, 2, 0).cpu().numpy())
+        for i, title in enumerate(columns):
+            PIL.ImageDraw.Draw(picture).text((i * cells.shape[-1] + 2, 1), title, "black")
+        write_atomically(self.run / SAMPLES / f"step-{step:07}.png", encode_png(np.array(picture)), durable=False)
         if self.board:
-            self.board.add_image("samples", picture, step, dataformats="HWC")
+            self.board.add_image("samples", np.array(picture), step, dataformats="HWC")
 
     def close(self) -> None:
+        """Ends the progress bar, and flushes TensorBoard's file."""
         self.bar.close()
         if self.board:
             self.board.close()

@@ -1,104 +1,122 @@
 """The training loop, which CycleGAN and paired training share."""
 
-import signal
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from ..common.errors import UserError
+from ..common.parallel import run_ahead
 from ..config import Config
-from ..images.reader import run_ahead
-from ..objectives.base import Batch, Data, Objective
-from .checkpoint import Checkpoint, save_checkpoint
-from .distributed import Team
+from ..data.dataset import Batch, Data
+from ..model.saved import Model
+from . import distributed
+from .checkpoint import save_checkpoint
 from .log import RunLog
-from .step import Stepper, fast_by_default
+from .scoring import Scorer
+from .step import Stepper
+from .stopping import stop_requests
 
 PREVIEWS = 4
+RISING_STEPS = 50
 
 
 def learning_rate(config: Config, step: int) -> float:
-    """Constant, then falling in a straight line over the second half."""
-    return config.learning_rate * min(1, 2 * (config.steps - step) / config.steps)
+    """The rate is constant, and then falls in a straight line over the second half. The plain networks' first rises."""
+    rising = (step + 1) / RISING_STEPS if config.networks == "plain" else 1
+    return config.learning_rate * min(1, rising, 2 * (config.steps - step) / config.steps)
 
 
 def stack(samples: list[Batch]) -> Batch:
+    """Joins the crops of several samples into a batch."""
     return tuple(torch.stack(parts) for parts in zip(*samples, strict=True))
 
 
-def batches(data: Data, config: Config, team: Team, start: int) -> Iterator[tuple[Batch, np.random.Generator]]:
-    """Each step's batch and its source of chance. The processes take turns through one shuffled order."""
+def batches(data: Data, start: int) -> Iterator[tuple[Batch, np.random.Generator]]:
+    """Yields each step's batch and its source of chance. The processes take turns through one shuffled order."""
+    config, rank, world_size = data.config, distributed.rank(), distributed.world_size()
 
     def load(step: int) -> list[Batch]:
-        first = (step * team.size + team.rank) * config.batch
+        first = (step * world_size + rank) * config.batch
         return [data.load(position) for position in range(first, first + config.batch)]
 
     for step, samples in enumerate(run_ahead(load, range(start, config.steps)), start):
-        rng = np.random.default_rng([config.seed, step, team.rank])
+        rng = np.random.default_rng([config.seed, step, rank])
         yield stack([data.crop(frames, rng) for frames in samples]), rng
 
 
-@contextmanager
-def stop_requests() -> Iterator[list[int]]:
-    """Collects Ctrl-C and SIGTERM, so that the loop can finish its step and save."""
-    received: list[int] = []
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in signals}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+class Loop:
+    """Takes the steps of a run from `step` on, and logs, scores and saves them."""
 
+    def __init__(self, run: Path, data: Data, stepper: Stepper, step: int) -> None:
+        self.run, self.data, self.config, self.stepper, self.step = run, data, data.config, stepper, step
+        self.previews = stack([data.crop(data.load(position, held_out=True), None) for position in range(PREVIEWS)])
+        self.scorer = Scorer(run, data) if distributed.rank() == 0 else None
+        self.log: RunLog | None = None
+        self.recent: list[torch.Tensor] = []
+        self.saved_step = step
 
-def train(
-    run: Path,
-    config: Config,
-    data: Data,
-    objective_type: type[Objective],
-    device: torch.device,
-    team: Team,
-    checkpoint: Checkpoint | None,
-) -> int:
-    """Returns the step that it reached and saved, which is short of `config.steps` if it was asked to stop."""
-    torch.manual_seed(config.seed)
-    objective = objective_type(config, data.units)
-    stepper = Stepper(objective, device, fast_by_default(device) if config.fast is None else config.fast, team)
-    step = checkpoint.step if checkpoint else 0
-    previews = stack([data.crop(data.load(position, preview=True), None) for position in range(PREVIEWS)])
+    def __call__(self) -> int:
+        """Returns the step that was reached and saved, which is short of `config.steps` if the run was told to stop."""
+        config, upcoming, bad_file = self.config, batches(self.data, self.step), None
+        with ExitStack() as cleanup:
+            stops = cleanup.enter_context(stop_requests())
+            if distributed.rank() == 0:
+                self.log = cleanup.enter_context(closing(RunLog(self.run, config, self.step)))
+            while self.step < config.steps:
+                try:
+                    batch, rng = next(upcoming)
+                except UserError as error:
+                    bad_file = error
+                if distributed.any_rank(bool(stops or bad_file)):
+                    break
+                if self.recent and self.step % config.save_every == 0:
+                    self._save()
+                elif self.recent and self.step % config.log_every == 0:
+                    self._record({})
+                self.stepper.objective.prepare(self.step, rng)
+                self.recent.append(self.stepper(batch, learning_rate(config, self.step)).clone())
+                self.step += 1
+                if self.log:
+                    self.log.bar.update()
+            if self.step > self.saved_step:
+                self._save()
+        if problems := [text for text in distributed.gather(bad_file and str(bad_file)) if text]:
+            raise UserError(
+                f"{problems[0]}\nThe run is saved at step {self.step}: go on with --out {self.run} --resume"
+            )
+        return self.step
 
-    with ExitStack() as cleanup:
-        stops = cleanup.enter_context(stop_requests())
-        if checkpoint:
-            checkpoint.restore(stepper)
-        else:
-            save_checkpoint(run, step, config, data.units, stepper)  # a run's first file, so that it can always resume
-        log = cleanup.enter_context(closing(RunLog(run, config, step))) if team.writes else None
+    def _record(self, scores: dict[str, float]) -> None:
+        means, self.recent = torch.stack(self.recent).mean(0), []
+        distributed.average([means])
+        if self.log:
+            losses = dict(zip(self.stepper.metric_names, means.tolist(), strict=True))
+            self.log.record(self.step, losses | {f"held_out/{name}": value for name, value in scores.items()})
+        if not means.isfinite().all():
+            raise self._failure("diverged: its losses are not finite")
 
-        recent = []
-        for batch, rng in batches(data, config, team, step):
-            objective.prepare(step, rng)
-            recent.append(stepper(batch, learning_rate(config, step)).clone())
-            step += 1
-            if log:
-                log.bar.update()
+    def _failure(self, what: str) -> UserError:
+        return UserError(
+            f"training has {what} at step {self.step}, and was not saved. What {self.run} holds from step "
+            f"{self.saved_step} is unharmed. Try a new run with a lower --learning-rate, or with --no-fast"
+        )
 
-            stopping = team.any(bool(stops))
-            saving = stopping or step % config.save_every == 0 or step == config.steps
-            if saving or step % config.log_every == 0:
-                means, recent = torch.stack(recent).mean(0), []
-                team.average([means])
-                saving = saving or not means.isfinite().all()  # which ends a run that has diverged
-                if log:
-                    log.record(step, dict(zip(stepper.metric_names, means.tolist(), strict=True)))
-            if saving:
-                save_checkpoint(run, step, config, data.units, stepper)
-                if log:
-                    with torch.no_grad():
-                        log.show(step, objective.preview(previews))
-            if stopping:
-                break
-    return step
+    def _save(self) -> None:
+        stepper, objective = self.stepper, self.stepper.objective
+        if not torch.stack([tensor.isfinite().all() for tensor in stepper.shared_state().values()]).all():
+            raise self._failure("diverged: its weights are not finite")
+        scores = self.scorer(stepper) if self.scorer else None
+        self._record(scores.measures if scores else {})
+        if distributed.any_rank(bool(scores and scores.has_collapsed)):
+            raise self._failure("collapsed: its outputs are almost constant")
+        if self.scorer and scores:
+            self.scorer.keep_if_best(scores, Model(stepper.exported, objective.units, self.step))
+        save_checkpoint(self.run, self.step, self.config, stepper)
+        self.saved_step = self.step
+        if self.log:
+            with torch.no_grad():
+                columns = objective.preview(objective.encode_with_seed(self.previews, 0), stepper.exported)
+            self.log.show(self.step, columns, stretched=objective.is_thin_band)

@@ -1,115 +1,180 @@
-"""A run from start to end: its folder, its settings, the loop, and the translation of its test images."""
+"""A run from start to end: its settings, its data, the loop, and the translation of its test images."""
 
-import itertools
 import os
-import shlex
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import filelock
+import torch
 
-from ..common.devices import choose_device
+from ..common.atomic import read_json
+from ..common.devices import choose_device, working_on
 from ..common.errors import UserError
-from ..config import Config, Flags
+from ..config import Config, CycleConfig, Flags, PairedConfig
 from ..data import synthetic
-from ..objectives.base import Data, Task
-from ..translation.translator import Translator
-from .checkpoint import CHECKPOINT_FILE, Checkpoint, load_checkpoint
-from .distributed import Team, joined_team
+from ..data.dataset import Data
+from ..data.paired import PairedData
+from ..data.unpaired import UnpairedData
+from ..model.format import understanding
+from ..objectives.cycle import CycleObjective
+from ..objectives.paired import PairedObjective
+from . import distributed, folder
+from .checkpoint import CHECKPOINT_FILE, Checkpoint, Weights, load_checkpoint, load_weights, save_checkpoint
 from .log import tensorboard_writer_type
-from .loop import train
-
-DEMO_DATA, TRANSLATED = "synthetic-data", "translated"
-
-
-def _free_folder(name: str) -> Path:
-    candidates = (Path("runs", name if n == 1 else f"{name}-{n}") for n in itertools.count(1))
-    return next(folder for folder in candidates if not folder.exists())
+from .loop import Loop
+from .step import Stepper, fast_by_default
+from .stopping import say
 
 
-@contextmanager
-def _claimed(run: Path, resume: bool) -> Iterator[None]:
-    if not resume and run.exists() and any(name[0] != "." and name != DEMO_DATA for name in os.listdir(run)):
-        go_on = "add --resume to go on with that run, or " if (run / CHECKPOINT_FILE).exists() else ""
-        raise UserError(f"{run} is in use, and nothing in it was changed: {go_on}choose another --out")
-    run.mkdir(parents=True, exist_ok=True)
-    try:
-        with filelock.FileLock(run / ".lock", blocking=False):
-            yield
-    except filelock.Timeout as error:
-        raise UserError(f"another process is training in {run}: wait for it, or choose another --out") from error
+class Trainer(NamedTuple):
+    """The classes that make up a kind of training."""
+
+    config: type[Config]
+    data: type[Data]
+    objective: type[CycleObjective | PairedObjective]
 
 
-def _resumed_config(task: Task, checkpoint: Checkpoint, flags: Flags, run: Path) -> Config:
-    if checkpoint.trainer != task.config.KIND:
+CYCLE = Trainer(CycleConfig, UnpairedData, CycleObjective)
+PAIRED = Trainer(PairedConfig, PairedData, PairedObjective)
+
+
+def _stored_settings(path: Path, kind: str) -> Flags:
+    settings = read_json(path, "give the config.json of a run")
+    if (stored_kind := settings.pop("trainer", kind)) != kind:
+        raise UserError(f"{path} is from a {stored_kind} run: give it to the script that started that run")
+    return settings
+
+
+def _new_config(trainer: Trainer, flags: Flags, config_file: Path | None) -> tuple[Config, Weights | None]:
+    stored = None if config_file is None else _stored_settings(config_file, trainer.config.KIND)
+    config = trainer.config.from_flags(flags, stored)
+    if not config.init_from:
+        return config, None
+    reads = distributed.rank() == 0
+    weights = distributed.from_rank_0(load_weights(Path(config.init_from), config.KIND) if reads else None)
+    assert weights
+    return trainer.config.from_flags({**weights.flags, **flags}, stored), weights
+
+
+def _resumed_config(trainer: Trainer, checkpoint: Checkpoint, flags: Flags, run: Path) -> Config:
+    if checkpoint.trainer != trainer.config.KIND:
         raise UserError(f"{run} is a {checkpoint.trainer} run: resume it with the script that started it")
-    config = task.config(**checkpoint.config).resumed_with(flags)
-    if checkpoint.step >= config.steps:
-        raise UserError(
-            f"{run} has finished its {checkpoint.step} steps, and nothing in it was changed: "
-            f"to train on, add --steps with more than {checkpoint.step}"
-        )
+    with understanding(run / CHECKPOINT_FILE):
+        stored = trainer.config(**checkpoint.config)
+    config = stored.resumed_with(flags)
+    if checkpoint.step >= config.steps and (config.data, config.steps) != (stored.data, stored.steps):
+        raise _finished(run, checkpoint.step)
     return config
 
 
-def _demo_data(root: Path, config: Config, team: Team) -> Path:
-    """Rendered once on each machine. The set is always the same."""
-    machines = team.gather(os.uname().nodename)
-    if machines.index(machines[team.rank]) == team.rank:
+def _finished(run: Path, step: int) -> UserError:
+    return UserError(
+        f"{run} has finished its {step} steps, and nothing in it was changed: "
+        f"to train on, add --steps with more than {step}"
+    )
+
+
+def _device(config: Config) -> torch.device:
+    if ":" in (config.device or "") and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+        raise UserError(
+            f"--device {config.device} would put all processes on one GPU: give --device cuda, "
+            "and choose the GPUs with CUDA_VISIBLE_DEVICES"
+        )
+    return choose_device(config.device)
+
+
+def _demo_data(root: Path, config: Config) -> Path:
+    """Renders the demo's set, once on each machine."""
+    machines = distributed.gather(os.uname().nodename)
+    if machines.index(machines[distributed.rank()]) == distributed.rank():
         synthetic.write_set(root, paired=config.KIND == "paired")
-    team.any(False)  # the others wait for it
+    distributed.any_rank(False)  # the others wait for it
     return root
 
 
-def _command(script: str, *arguments: object) -> str:
-    return shlex.join(["python", "-m", f"cyclegan.{script}", *map(str, arguments)])
+def _take_steps(trainer: Trainer, run: Path, data: Data, start: Checkpoint | Weights | None) -> int:
+    """Builds the networks, and trains them from `start`. Returns the step that was reached and saved."""
+    config: Any = data.config
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(config.seed)
+        objective = trainer.objective(config, data.units, data.has_missing)
+    objective.adapt_to(data.surveys)
+    if isinstance(start, Weights):
+        start.copy_into(objective)
+    fast = fast_by_default(data.device) if config.fast is None else config.fast
+    with working_on(data.device, tuned=fast, full_precision=objective.needs_full_precision):
+        stepper = Stepper(objective, data.device, fast)
+        if isinstance(start, Checkpoint):
+            start.restore(stepper)
+        else:
+            save_checkpoint(run, 0, config, stepper)  # a run's first file, so that it can always resume
+        if fast and distributed.rank() == 0:
+            say("Compiling the networks, which can take a few minutes the first time.")
+        return Loop(run, data, stepper, start.step if isinstance(start, Checkpoint) else 0)()
 
 
-def _finish(run: Path, config: Config, data: Data) -> None:
-    """Translates the test images, and says what to look at and what to run next."""
-    print(f"Finished. Sample grids are in {run / 'samples'}.")
-    labels = ["--labels", "LABELS"] if data.units.classes else []
-    print(f"To translate images:\n  {_command('translate', run, 'INPUT', *labels)}")
-    if test := data.test:
-        translated = run / TRANSLATED
-        count = Translator(run, device=config.device).translate_files(
-            test.source, translated, test.labels, overwrite=True
+def train(
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    *,
+    paired: bool = False,
+    resume: bool = False,
+    config: str | Path | None = None,
+    **settings: Any,
+) -> Path:
+    """Trains a model, as `train.py` does, and returns the run's folder.
+
+    If the run is told to stop, it saves and raises KeyboardInterrupt.
+
+    Args:
+        data: The data folder. Without it, a synthetic demo set is rendered.
+        out: The run folder. By default it is a new one in runs/.
+        paired: Whether to train on aligned pairs, as `train_paired.py` does.
+        resume: Whether to go on from the checkpoint in `out`.
+        config: The config.json of a run, whose settings are taken.
+        settings: Any of the command's flags, such as `steps=5000` or `learning_rate=1e-3`.
+    """
+    trainer, flags = PAIRED if paired else CYCLE, {**settings, **({"data": data} if data else {})}
+    if resume and (out is None or config is not None):
+        raise UserError(
+            "--resume needs --out, the folder of the run, and takes that run's settings in place of --config"
         )
-        print(f"The {count} {'' if config.data else 'synthetic '}test images are translated in {translated}.")
-        options: list[object] = ["--real", test.real, "--generated", translated, "--source", test.source]
-        options += ["--paired"] * (config.KIND == "paired") + ["--false-colour-to-grey"] * config.false_colour_to_grey
-        options += ["--resize", config.resize] if config.resize else []
-        options += ["--range", *config.range_b] if config.range_b else []
-        print(f"To evaluate them:\n  {_command('evaluate', *options, '--out', run / 'evaluation')}")
+    for name in "data", "init_from":  # so that the run resumes from any folder
+        if flags.get(name):
+            flags[name] = os.path.abspath(flags[name])
 
-
-def run_training(task: Task, flags: Flags, out: Path | None = None, resume: bool = False) -> bool:
-    """Trains with the fields of `task.config` in `flags`. Returns False if it was stopped before the end."""
-    if resume and out is None:
-        raise UserError("--resume needs --out, the folder of the run")
-    if flags.get("data"):
-        flags = {**flags, "data": os.path.abspath(flags["data"])}  # so that the run resumes from any folder
-    with joined_team() as team, ExitStack() as cleanup:
-        run = team.from_writer(out or _free_folder(Path(flags.get("data") or "demo").name))
-        checkpoint = team.from_writer(load_checkpoint(run) if resume and team.writes else None)
-        config = _resumed_config(task, checkpoint, flags, run) if checkpoint else task.config.from_flags(flags)
-        device = choose_device(config.device)
-        if team.writes:
-            if config.tensorboard:
+    with distributed.process_group(), ExitStack() as cleanup:
+        leads, checkpoint, weights = distributed.rank() == 0, None, None
+        if resume and out is not None:
+            checkpoint = distributed.from_rank_0(load_checkpoint(Path(out)) if leads else None)
+            assert checkpoint
+            chosen = _resumed_config(trainer, checkpoint, flags, Path(out))
+        else:
+            chosen, weights = _new_config(trainer, flags, None if config is None else Path(config))
+        run = distributed.from_rank_0(Path(out or folder.unused(Path("runs", Path(chosen.data or "demo").name))))
+        device = _device(chosen)
+        if leads:
+            if chosen.tensorboard:
                 tensorboard_writer_type()  # if it is missing, the folder stays free for the next try
-            cleanup.enter_context(_claimed(run, resume))
-        team.any(False)  # no process goes on before the folder is claimed
+            cleanup.enter_context(folder.claimed(run, resume))
+        distributed.any_rank(False)  # no process goes on before the folder is claimed
 
-        root = Path(config.data) if config.data else _demo_data(run / DEMO_DATA, config, team)
-        data = task.data(root, config, device, checkpoint.units if checkpoint else None)
-        if team.writes:
-            kind = "" if config.data else "a synthetic demo set of "
-            print(f"Training on {kind}{data.summary}, on {device}, into {run}.")
-        step = train(run, config, data, task.objective, device, team, checkpoint)
+        root = Path(chosen.data) if chosen.data else _demo_data(run / folder.DEMO_DATA, chosen)
+        dataset = trainer.data(root, chosen, device, checkpoint.units if checkpoint else None)
+        step = checkpoint.step if checkpoint else 0
+        if step < chosen.steps:
+            if leads:
+                folder.set_translations_aside(run, step)
+                kind = "" if chosen.data else "a synthetic demo set of "
+                say(f"Training on {kind}{dataset.summary}, on {device}, into {run}.")
+            step = _take_steps(trainer, run, dataset, checkpoint or weights)
+        elif leads and not folder.lacks_translations(run, dataset):
+            raise _finished(run, step)
 
-        if team.writes and step < config.steps:
-            print(f"Stopped and saved at step {step}. To go on, run the same command with: --out {run} --resume")
-        elif team.writes:
-            _finish(run, config, data)
-        return step == config.steps
+        if leads and step < chosen.steps:
+            say(f"Stopped and saved at step {step}. To go on, run the same command with: --out {run} --resume")
+        elif leads:
+            folder.finish(run, root, dataset)
+    if step < chosen.steps:
+        raise KeyboardInterrupt
+    return run

@@ -1,80 +1,150 @@
-"""Translates arrays and files with a trained model."""
+"""Translates arrays, tensors and files with a trained model."""
 
+import itertools
+import math
+import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, overload
 
-from ..common.devices import choose_device
-from ..common.errors import UserError
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..common.devices import choose_device, working_on
+from ..common.errors import UserError, raise_together
 from ..common.limits import DEFAULT_TILE
-from ..data.frames import to_network_values, to_tensor
-from ..images.files import Image, Page, checked_array, page_name, resized, scaled_shape, suffix_for, write_image
+from ..common.parallel import read_each, run_ahead
+from ..images.files import suffix_for, write_raster
 from ..images.folders import find_images, match_by_name, unique_names
-from ..images.labels import Labels, labels_tensor, read_labels, to_channels
-from ..images.ranges import Extent, extent_of
-from ..images.reader import Reader, read_each
-from ..model.saved import load_model
-from .tiling import apply_generator
+from ..images.labels import Labels, read_labels, to_channels
+from ..images.pixels import filled, nearest_samples, resized, scaled_shape, to_tensor
+from ..images.ranges import Extent
+from ..images.raster import Image, Page, Raster, raster_from_array
+from ..images.tiff import rescaled_geotags
+from ..model.saved import BEST_FILE, LAST_FILE, load_model, model_file
+from .module import Translation
+from .tiling import translate_frame
+
+
+def _to_array(result: Tensor) -> Image:
+    return result[0].permute(1, 2, 0).squeeze(2).contiguous().cpu().numpy()
 
 
 class Translator:
-    """`Translator(run)(image)` translates an (H, W) or RGB (H, W, 3) array that is in the source's units.
+    """Translates images that are in the source's units into the target's.
 
-    The result has the target's units and dtype, and the image's size unless the model was trained with --resize.
+    Args:
+        run: A run folder, whose best model is taken, or a model file.
+        direction: "AtoB" makes infrared, and "BtoA" goes back.
+        device: "cpu", "cuda" or "cuda:N". By default it is a GPU if there is one.
+        tile: A frame with more pixels than this squared is translated in tiles.
+        noise: The strength of the generator's noise, where 0 gives none.
+        seed: Fixes that noise. Each frame that a translator is given gets the next noise of its seed.
     """
 
     def __init__(
-        self, run: str | Path, direction: str = "AtoB", device: str | None = None, tile: int = DEFAULT_TILE
+        self,
+        run: str | Path,
+        direction: str = "AtoB",
+        device: str | None = None,
+        tile: int = DEFAULT_TILE,
+        noise: float = 1.0,
+        seed: int = 0,
     ) -> None:
-        generators, self.units = load_model(Path(run))
-        if direction not in generators:
-            raise UserError(f"{run} translates only {' and '.join(generators)}, not {direction}")
-        if tile < 64:
-            raise UserError(f"--tile must be at least 64, but is {tile}")
-        self.generator = generators[direction].to(choose_device(device))
-        self.source, self.target = self.units.domains[direction[0]], self.units.domains[direction[-1]]
-        self.tile = tile
-        infrared_source = direction[0] == "B"
-        self._reader = Reader(self.source.channels == 3, infrared_source and not self.units.false_colour_to_grey)
+        self.path = model_file(Path(run))
+        model = load_model(self.path)
+        if direction not in model.generators:
+            raise UserError(f"{run} translates only {' and '.join(model.generators)}, not {direction}")
+        for name, value, least in ("tile", tile, 64), ("noise", noise, 0), ("seed", seed, 0):
+            if not least <= value < math.inf:
+                raise UserError(f"--{name} must be finite and at least {least}, but is {value}")
+        self.device, self.tile, self.seed, self.step = choose_device(device), tile, seed, model.step
+        self.translation = Translation(model, direction, noise).to(self.device).requires_grad_(False)
+        self.units, self.reader = model.units, model.units.reader(direction[0])
+        self.source, self.target = model.units.domains[direction[0]], model.units.domains[direction[-1]]
+        self._range_flag = f"--range-{direction[0].lower()}"
+        self._frame_numbers = itertools.count()
 
-    def __call__(self, image: Image, labels: Labels | None = None) -> Image:
-        self._check_labels_given(labels is not None)
-        image = self._reader.with_channels(checked_array(image, "image"))
-        extent = extent_of(image, Page(Path("image")))
-        return self._translate(image, self._checked(extent, labels, Path("labels")))
+    def __str__(self) -> str:
+        kind = {BEST_FILE: "the best model", LAST_FILE: "the last model"}.get(self.path.name, "the model")
+        return f"{kind}, {self.path}" + (f", from step {self.step}" if self.step else "")
 
-    def translate_files(self, source: Path, out: Path, labels: Path | None = None, overwrite: bool = False) -> int:
-        """Translates a file or a folder, and returns the number of results. Bad files are reported after the rest."""
+    @overload
+    def __call__(self, images: Tensor, labels: Any = None) -> Tensor: ...
+    @overload
+    def __call__(self, images: Image, labels: Any = None) -> Image: ...
+    def __call__(self, images: Image | Tensor, labels: Any = None) -> Image | Tensor:
+        """Translates one image or a batch. The result has the target's type, or is float32 if pixels are missing.
+
+        Args:
+            images: An array of shape (H, W), (H, W, 3), (N, H, W) or (N, H, W, 3), or a tensor of shape (H, W),
+                (C, H, W) or (N, C, H, W). A tensor's result is a tensor on the same device. NaN is a missing pixel.
+            labels: The label map of shape (H, W), or (N, H, W) for a batch, if the model was trained with labels.
+        """
         self._check_labels_given(labels is not None)
+        if isinstance(images, Tensor):
+            return self._translate_tensor(images, labels)
+        shape = np.shape(images)
+        if not (len(shape) == 4 or (len(shape) == 3 and shape[2] not in (1, 2, 3, 4))):
+            return self._translate_array(images, labels, "image")
+        if shape[0] == 0 or (labels is not None and len(labels) != shape[0]):
+            raise UserError(f"a batch needs at least one image and as many label maps, but has the shape {shape}")
+        maps = [None] * shape[0] if labels is None else labels
+        return np.stack([self._translate_array(images[i], maps[i], f"image {i}") for i in range(shape[0])])
+
+    def translate_files(
+        self, source: str | Path, out: str | Path, labels: str | Path | None = None, overwrite: bool = False
+    ) -> int:
+        """Translates a file or a folder into the folder `out`, and returns the number of results.
+
+        `labels` is the label map or a folder of them. Bad files are reported after the rest are done.
+        """
+        self._check_labels_given(labels is not None)
+        source, out = Path(source), Path(out)
         if out.resolve() == source.resolve() or (source.is_dir() and out.resolve().is_relative_to(source.resolve())):
             raise UserError(f"--out {out} lies in the input, where results would mix with it: choose another")
         paths = find_images(source)
-        names, suffix = unique_names(paths, source), suffix_for(self.target.dtype)
-        partners = match_by_name(paths, source, labels) if labels else {}
+        names = unique_names(paths, source)
+        partners = match_by_name(paths, source, Path(labels)) if labels else {}
+        problems: list[UserError] = []
 
-        def read(path: Path) -> list[tuple[Path, Image, Labels | None]]:
+        def read(path: Path) -> list[tuple[Path, Raster, Labels | None]]:
             label_map = read_labels(partners[path]) if labels else None
             pages = []
-            for extent, image in self._reader.read(path):
-                result = out / (page_name(names[path], extent.page) + suffix)
-                if result.exists() and result.samefile(path):
+            for extent, raster in self.reader.read(path):
+                suffix = suffix_for(raster._replace(dtype=self.target.dtype))
+                result = out / (extent.page.name_after(names[path]) + suffix)
+                if os.path.exists(result) and result.samefile(path):
                     raise UserError(f"{result} is the input itself: choose another --out")
-                if result.exists() and not overwrite:
+                if os.path.exists(result) and not overwrite:
                     raise UserError(f"{result} exists: choose another --out, or add --overwrite")
-                pages.append((result, image, self._checked(extent, label_map, partners.get(path, path))))
+                pages.append((result, raster, self._checked(extent, label_map, partners.get(path, path))))
             return pages
 
-        count = 0
+        def translated() -> Iterator[tuple[Path, Raster]]:
+            for pages in read_each(read, paths, "Translating", problems):
+                for result, raster, channels in pages:
+                    yield result, self._translate_raster(raster, channels)
+
+        def write(job: tuple[Path, Raster]) -> bool:
+            try:
+                write_raster(*job)
+            except UserError as error:
+                problems.append(error)
+                return False
+            return True
+
+        count = sum(run_ahead(write, translated()))  # threads read and write while this one runs the network
         try:
-            for pages in read_each(read, paths, "Translating"):
-                for result, image, channels in pages:
-                    write_image(result, self._translate(image, channels))
-                    count += 1
+            raise_together(problems)
         except UserError as error:
-            raise UserError(
-                f"{error}\n{count} other images were translated into {out}." if count else str(error)
-            ) from error
+            done = f"\n{count} other images were translated into {out}." if count else ""
+            raise UserError(f"{error}{done}") from error
         return count
 
     def _check_labels_given(self, given: bool) -> None:
+        """Refuses labels for a model that has none, and the reverse."""
         if given != bool(self.units.classes):
             wanted = (
                 "with label maps: give them with --labels" if self.units.classes else "without labels: leave them out"
@@ -82,18 +152,67 @@ class Translator:
             raise UserError(f"this model was trained {wanted}")
 
     def _checked(self, extent: Extent, labels: Labels | None, labels_path: Path) -> Labels | None:
-        """Checks an image's units, and turns its labels into channel numbers."""
-        self.source.check(extent)
+        """Checks an image's units, and returns its labels as channel numbers."""
+        self.source.check(extent, f"train a model whose {self._range_flag} holds it")
         if labels is None:
             return None
         extent.check_same_size(labels_path, labels.shape)
         return to_channels(labels, self.units.classes, labels_path)
 
-    def _translate(self, image: Image, channels: Labels | None) -> Image:
-        shape = scaled_shape(image.shape, self.units.resize)
-        x = to_network_values(to_tensor(resized(image, *shape)), self.source)
-        x = self.units.with_further_channels(
-            x, None if channels is None else labels_tensor(channels, shape), 0, shape[0]
+    def _translate_raster(self, raster: Raster, channels: Labels | None) -> Raster:
+        """Translates an image that the model's reader has read, with the labels that `_checked` returned."""
+        result = _to_array(self._translate_image(raster.image, channels))
+        down, across = (raster.image.shape[axis] / result.shape[axis] for axis in (0, 1))
+        geotags = raster.geotags and rescaled_geotags(raster.geotags, down, across)
+        return Raster(result, self.target.dtype, geotags, raster.nodata)
+
+    def _adopt(self, image: Any, labels: Any, name: str) -> tuple[Image, Labels | None]:
+        extent, raster = self.reader.adopt(raster_from_array(image, name), Page(Path(name)))
+        if extent.has_missing and extent.dtype == "float32":  # only floats can hold NaN, whatever the model's type
+            extent = extent._replace(dtype=self.source.dtype)
+        return raster.image, self._checked(extent, None if labels is None else np.asarray(labels), Path("labels"))
+
+    def _translate_array(self, image: Any, labels: Any, name: str) -> Image:
+        return _to_array(self._translate_image(*self._adopt(image, labels, name)))
+
+    def _translate_tensor(self, images: Tensor, labels: Any) -> Tensor:
+        if not 2 <= images.ndim <= 4 or images.numel() == 0 or images.shape[-3:-2] not in ((), (1,), (3,)):
+            raise UserError(
+                f"a tensor must have the shape (H, W), (C, H, W) or (N, C, H, W), but has {tuple(images.shape)}"
+            )
+        batch = images.detach().reshape((1,) * (4 - images.ndim) + images.shape)
+        maps: Any = [None] * len(batch)
+        if labels is not None:
+            maps = torch.as_tensor(labels).cpu().numpy().reshape(-1, *np.shape(labels)[-2:])
+        if len(maps) != len(batch):
+            raise UserError(f"there are {len(batch)} images, but {len(maps)} label maps")
+        results = []
+        for i, (frame, label_map) in enumerate(zip(batch, maps, strict=True)):
+            # The units are checked on a copy on the host, by the same code that checks files.
+            array = (frame.float() if frame.is_floating_point() else frame).permute(1, 2, 0).squeeze(2).cpu().numpy()
+            results.append(self._translate_image(*self._adopt(array, label_map, f"image {i}")).to(images.device))
+        if len({result.dtype for result in results}) > 1:
+            results = [result.float() for result in results]
+        return torch.cat(results).squeeze(tuple(range(4 - images.ndim)))
+
+    @torch.no_grad()
+    def _translate_image(self, array: Image, channels: Labels | None) -> Tensor:
+        """Returns (1, C, H, W), made with the next noise of the seed."""
+        height, width = scaled_shape(array.shape, self.units.resize)
+        place = self.device if height * width <= self.tile**2 else torch.device("cpu")
+        image = (
+            to_tensor(resized(array, height, width))[None].to(place).float().expand(-1, self.source.channels, -1, -1)
         )
-        result = apply_generator(self.generator, x, self.units.crop, self.tile).permute(1, 2, 0).squeeze(2).numpy()
-        return self.target.to_file_values(result)
+        labels = None if channels is None else to_tensor(nearest_samples(channels, height, width))[None].to(place)
+        missing = image[:, :1].isnan()
+        has_missing, noise = bool(missing.any()), None
+        if self.translation.noise_channels:
+            seed = np.random.SeedSequence([self.seed, next(self._frame_numbers)]).generate_state(1, np.uint64)[0]
+            chance = torch.Generator(self.device).manual_seed(int(seed))
+            shape = 1, self.translation.noise_channels, height, width
+            noise = torch.randn(shape, generator=chance, device=self.device).to(place)
+        exact = not self.translation.generator.architecture.follows_input
+        with working_on(self.device, tuned=False, full_precision=exact):
+            image = filled(image) if has_missing else image
+            result = translate_frame(self.translation, image, noise, labels, self.tile, self.device)
+        return result.masked_fill(missing, math.nan) if has_missing else result.to(getattr(torch, self.target.dtype))

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
+from bench.simulated_sets import kelvin_pair, write_set
 from cyclegan.data import synthetic
-from cyclegan.training.tasks import PAIRED
 
 from .helpers import train
 
@@ -34,4 +34,19 @@ def trained(unpaired, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trained_paired(paired, tmp_path_factory):
-    return train(paired, tmp_path_factory.mktemp("run"), PAIRED)
+    return train(paired, tmp_path_factory.mktemp("run"), paired=True)
+
+
+@pytest.fixture(scope="session")
+def trained_paper(unpaired, tmp_path_factory):
+    return train(unpaired, tmp_path_factory.mktemp("run"), preset="case3")
+
+
+@pytest.fixture(scope="session")
+def kelvin(tmp_path_factory):
+    return write_set(tmp_path_factory.mktemp("kelvin"), kelvin_pair, counts={"train": 12, "test": 4})
+
+
+@pytest.fixture(scope="session")
+def trained_kelvin(kelvin, tmp_path_factory):
+    return train(kelvin, tmp_path_factory.mktemp("run"), size=32, width=8, steps=60)

@@ -1,5 +1,7 @@
 """Tiny data sets and runs."""
 
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,21 +9,31 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
-from cyclegan.images.files import read_pages, write_image
+from cyclegan import training
+from cyclegan.images.files import read_pages, write_raster
+from cyclegan.images.raster import make_raster
 from cyclegan.training.checkpoint import load_checkpoint
-from cyclegan.training.run import run_training
-from cyclegan.training.tasks import CYCLE
 
 ROOT = Path(__file__).parents[2]
 REAL_DATA = ROOT.parent / "shared/data"
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason="the real images are not here")
 TINY = {"size": 24, "width": 2, "blocks": 1, "steps": 4, "log_every": 1, "device": "cpu"}
+STORED = Path(__file__).with_name("format-1")
 CPU = torch.device("cpu")
 
 
 def noise(height=32, width=40, seed=0, low=0, high=255, dtype=np.uint8):
     return np.random.default_rng(seed).uniform(low, high, (height, width)).astype(dtype)
+
+
+def write_image(path, image):
+    if path.suffix in (".png", ".tif"):
+        write_raster(path, make_raster(image))
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path)
 
 
 def write_folder(folder, images):
@@ -31,13 +43,25 @@ def write_folder(folder, images):
 
 
 def read(path):
-    (image,) = read_pages(path).values()
-    return image
+    (raster,) = read_pages(path).values()
+    return raster.image
 
 
-def train(data, out, task=CYCLE, resume=False, **flags):
-    assert run_training(task, {**TINY, "data": str(data), **flags}, out, resume)
-    return out
+def train(data, out, **flags):
+    return training.train(data, out, **{**TINY, **flags})
+
+
+def resume(run, **flags):
+    return training.train(out=run, resume=True, **flags)
+
+
+def logged_steps(run):
+    return [json.loads(line)["step"] for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def advised_flag(error, name):
+    """The numbers that a message advises for a flag."""
+    return tuple(map(float, re.search(rf"{name} (-?\d+) (-?\d+)", str(error)).groups()))
 
 
 def command_line(data, out, **flags):

@@ -83,7 +83,10 @@ void blur_moments(const BlurJob& given) {
 // pivot's last product into each use. So this hides from it where the pivot came from, and where the items lie.
 template <class Cursor>
 SSIM_INLINE auto settling(Cursor& cursor) {
-  return [&](auto& pivot) SSIM_LAMBDA { asm("" : "+m"(pivot), "+r"(cursor)); };
+  return [&](auto& pivot) SSIM_LAMBDA {
+    Cursor& captured = cursor;  // clang captures nothing that only an asm statement names
+    asm("" : "+m"(pivot), "+r"(captured));
+  };
 }
 
 // `place(quantity)` says where each goes.

@@ -6,13 +6,19 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
-from scipy import stats
+from scipy import ndimage, stats
 
-from cyclegan.study.claims import CLAIMS, Claim, judge
+from cyclegan.common.errors import UserError
+from cyclegan.data import synthetic
+from cyclegan.evaluation import evaluate, write_report
+from cyclegan.study.claims import CLAIMS, Claim, decide
+from cyclegan.study.ranking import rank, values_of
+from cyclegan.study.sweep import sweep
 from cyclegan.training.checkpoint import load_checkpoint
 
-from .helpers import ROOT, script, snapshot
+from ..helpers import ROOT, noise, resume, script, snapshot
 
 
 @pytest.mark.parametrize("differences", [(1, 1.2, 0.9), (-1, -1.2, -0.9), (1, 0.1, 2), (0.5, 0.6, 1.1, 0.2)])
@@ -25,12 +31,12 @@ def test_a_verdict_is_a_paired_t_test(differences):
     }
     test = stats.ttest_rel(changed, baseline)
     wanted = "undecided" if test.pvalue > 0.05 else "held" if test.statistic > 0 else "did not hold"
-    assert judge(Claim("", "contrast", "a", ("worse", "b", "missing")), scores, {}).verdict == wanted
+    assert decide(Claim("", "contrast", "a", ("worse", "b", "missing")), scores, {}).verdict == wanted
 
 
 def test_a_sweep_outlives_a_failed_run_and_resumes(unpaired, tmp_path):
     arguments = ["--data", unpaired, "--out", tmp_path, "--presets", "l1", "case3", "--devices", "cpu", "cpu"]
-    arguments += ["--size", 24, "--width", 2, "--blocks", 1, "--no-rotate"]
+    arguments += ["--size", 24, "--width", 2, "--blocks", 1, "--no-rotate", "--paired"]
     script("sweep.py", *arguments, "--steps", 3, "--seeds", 1)
     first_run = snapshot(tmp_path / "l1-seed0")
 
@@ -49,10 +55,39 @@ def test_a_sweep_outlives_a_failed_run_and_resumes(unpaired, tmp_path):
     with open(tmp_path / "ranking.csv", encoding="utf-8-sig") as file:
         rows = [*csv.DictReader(file)]
     assert {row["preset"]: row["seeds"] for row in rows[:2]} == {"l1": "1", "case3": "2"}
-    assert float(rows[0]["spectrum_distance"]) <= float(rows[1]["spectrum_distance"])
+    assert [row["preset"] for row in rows[2:]] == ["untouched source", "closed-form baseline", "real against real"]
     assert len(json.loads((tmp_path / "metrics.json").read_text())["claims"]) == len(CLAIMS)
     assert all(f"Figure {number}" in (tmp_path / "report.html").read_text() for number in (5, 6, 7, 8))
-    assert "--steps 3" in script("sweep.py", *arguments, "--steps", 4, check=False).stderr
+
+    flags = {"data": str(unpaired), "size": 24, "width": 2, "blocks": 1, "rotate": False, "steps": 3}
+    for changes, message in ({"steps": 4}, "--steps 3"), ({"data": str(tmp_path)}, f"--data {unpaired}"):
+        with pytest.raises(UserError, match=f"trained with {message}"):
+            sweep(flags | changes, tmp_path, 1, ["l1"])
+    with pytest.raises(UserError, match="sweep's folder"):
+        write_report(evaluate([noise()], [noise()]), tmp_path)
+    resume(tmp_path / "l1-seed0", steps=5)
+    with pytest.raises(UserError, match="l1-seed0 was trained with --steps 5"):
+        sweep(flags, tmp_path, 1, ["l1"])
+    os.truncate(tmp_path / "sweep.json", 20)
+    with pytest.raises(UserError, match=r"sweep.json cannot be read.*\{\}"):
+        sweep(flags, tmp_path, 1, ["case3"])
+    (tmp_path / "sweep.json").write_text("{}")
+    assert sweep(flags, tmp_path, 1, ["case3"], ["cpu"])[0][0].name == "case3"
+
+
+def test_blank_outputs_come_last_and_doing_harm_is_said_first():
+    rng = np.random.default_rng(0)
+    images = [synthetic.render_thermal(synthetic.draw_scene(rng), rng) for _ in range(48)]
+    real, source = images[:24], images[24:]
+    made = {
+        "white": [image if i % 4 == 0 else 0 * image + 255 for i, image in enumerate(source)],
+        "blurred": [ndimage.uniform_filter(image, 3) for image in source],
+    }
+    evaluation = evaluate(real, {f"{preset}-seed0": images for preset, images in made.items()}, source)
+    rows, summary = rank({preset: {0: values_of(evaluation, f"{preset}-seed0")} for preset in made}, evaluation)
+    assert [row.name for row in rows[:2]] == ["blurred", "white"]
+    assert summary[0] == "Every preset is further from real than the untouched source."
+    assert summary[-1] == "white-seed0: 18 of its 24 frames are blank."
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,19 @@ import csv
 import json
 import re
 
-import cv2
 import numpy as np
 import pytest
+from scipy import linalg, ndimage, stats
 from skimage import metrics as skimage_metrics
 
 from cyclegan.common.errors import UserError
 from cyclegan.data import synthetic
 from cyclegan.evaluation import FREQUENCIES, evaluate, fit_line, radial_spectrum, write_report
 from cyclegan.evaluation.bootstrap import means
-from cyclegan.evaluation.embedding import neighbour_accuracy
+from cyclegan.evaluation.embedding import neighbour_accuracy, some_of
+from cyclegan.evaluation.sensor import sensor_measures
 
-from .helpers import REAL_DATA, needs_real_data, noise, read, script, write_folder
+from ..helpers import REAL_DATA, advised_flag, needs_real_data, noise, read, script, write_folder
 
 
 def power_law_noise(slope, shape, rng):
@@ -62,7 +63,7 @@ def test_halves_are_alike_and_damage_is_noticed(make):
     real, other = images[::2], images[1::2]
     copies = {
         "same": other,
-        "blurred": [cv2.GaussianBlur(i, (0, 0), 1.5) for i in other],
+        "blurred": [ndimage.gaussian_filter(i, 1.5, output=float).round().astype(np.uint8) for i in other],
         "inverted": [255 - i for i in other],
     }
     sets = evaluate(real, copies, source=other).sets
@@ -144,7 +145,10 @@ def test_a_small_awkward_set_gets_a_report(tmp_path):
     assert re.search(r"Left out of the real spectrum[^<]*&lt;b&gt;x&lt;/b&gt;", page)
     assert not re.search(r'(src|href)="(?!data:)', page)
     sets = json.loads((tmp_path / "report/metrics.json").read_text())["sets"]
-    assert [*sets] == ["real", "source", "one/out", "$_^$/out"]
+    assert [*sets] == ["real", "source", "closed-form baseline", "one/out", "$_^$/out"]
+    assert json.loads((tmp_path / "report/metrics.json").read_text())["settings"]["folders"]["real"] == "real"
+    assert len([*tmp_path.glob("report/figures/*.svg")]) == 6
+    assert {read(path).shape for path in tmp_path.glob("report/samples/*.png")} == {(64, 64)}
     assert sets["one/out"]["left_out_of_spectrum"] == ["<b>x</b>"]
     with open(tmp_path / "report/images.csv", encoding="utf-8-sig") as file:
         assert "'=1+1" in [row["image"] for row in csv.DictReader(file)]
@@ -172,7 +176,6 @@ def test_a_generated_image_without_its_source_is_named(tmp_path):
 
 
 def test_feature_distances(tmp_path):
-    from scipy import linalg
     from transformers import Dinov2Config, Dinov2Model, is_torch_available
 
     if not is_torch_available():
@@ -189,7 +192,62 @@ def test_feature_distances(tmp_path):
     for name in "frechet_dinov2", "kernel_dinov2":
         assert sets["dark"].metrics[name].low > sets["same"].metrics[name].high
 
-    ours, real = sets["dark"].features, sets["real"].features
+    ours, real = (some_of(sets[name].features, 15) for name in ("dark", "real"))  # as many as half the real set
     a, b = np.cov(ours.T), np.cov(real.T)
     wanted = np.square(ours.mean(0) - real.mean(0)).sum() + np.trace(a + b - 2 * linalg.sqrtm(a @ b).real)
     assert sets["dark"].metrics["frechet_dinov2"].value == pytest.approx(wanted, rel=1e-4)
+
+
+def test_noise_and_stripes_are_the_planted_ones():
+    rng = np.random.default_rng(0)
+    scene = 100 * power_law_noise(-5, (256, 256), rng)
+    found = sensor_measures(scene + rng.normal(0, 2, (256, 256)) + rng.normal(0, 1, 256) + rng.normal(0, 0.5, (256, 1)))
+    assert found == pytest.approx({"noise": 2, "column_striping": 1, "row_striping": 0.5}, rel=0.15)
+
+
+def test_levels_and_targets_are_in_the_files_units():
+    sources = [np.full((64, 64), 280 + i, np.float32) for i in range(20)]
+    for source in sources:
+        source[30:33, 20:23] += 4
+    made = [290 + 0.5 * (source - 290) for source in sources]
+    found = evaluate(sources, made, sources, paired=True).sets["generated"].metrics
+    assert [found[name].value for name in ("level_slope", "target_contrast", "targets_against_truth")] == pytest.approx(
+        [0.5, 2, 0.5], rel=1e-3
+    )
+
+
+def test_the_histogram_distance_is_scipys():
+    real, made = ([noise(16, 16, seed, low, 200) for seed in range(20)] for low in (0, 60))
+    wanted = stats.wasserstein_distance(np.ravel(real), np.ravel(made))
+    assert evaluate(real, made).sets["generated"].metrics["histogram_distance"].value == pytest.approx(wanted, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "odd", [noise(16, 16), (noise(128, 128) == 7).astype(np.uint8) + 99], ids=["tiny", "almost flat"]
+)
+def test_one_file_cannot_move_a_score(odd):
+    images = synthetic_infrared()
+    real, made = images[:80], [ndimage.uniform_filter(image, 2) for image in images[80:]]
+    plain, spoilt = (
+        evaluate(each, made).sets["generated"].metrics["spectrum_distance"] for each in (real, [*real, odd])
+    )
+    assert spoilt.value == pytest.approx(plain.value, abs=0.2)
+
+
+def test_degrees_against_kelvin_are_refused():
+    degrees = [noise(seed=seed, low=5, high=35, dtype=np.float32) for seed in range(3)]
+    kelvin = [image + 273 for image in degrees]
+    with pytest.raises(UserError, match="not in the units of the real images") as caught:
+        evaluate(kelvin, degrees, paired=True)
+    assert evaluate(kelvin, degrees, intensity_range=advised_flag(caught.value, "--range")).generated == ["generated"]
+
+
+def test_missing_pixels_count_in_no_measure():
+    images, holes = [np.float32(20 + image / 17) for image in synthetic_infrared()[:24]], np.arange(128) < 40
+    real, made = ([np.where(holes, np.nan, image) for image in part] for part in (images[:12], images[12:]))
+    found, wanted = (
+        evaluate(*sets, paired=True, intensity_range=(20, 35)).sets["generated"].metrics
+        for sets in ((real, made), [[image[:, 40:] for image in part] for part in (real, made)])
+    )
+    for name, tolerance in {"psnr": 1e-5, "brightness": 1e-5, "contrast": 1e-5, "noise": 0.03, "ssim": 0.1}.items():
+        assert found[name].value == pytest.approx(wanted[name].value, rel=tolerance)

@@ -3,21 +3,22 @@ import math
 import numpy as np
 import pytest
 import torch
-from torch import nn
 
 from cyclegan.config import CycleConfig, PairedConfig
 from cyclegan.images.ranges import Domain
-from cyclegan.model.saved import Units
-from cyclegan.objectives.cycle import CycleObjective, correlation
-from cyclegan.objectives.paired import PairedObjective, scores_and_penalties
-from cyclegan.objectives.pool import ImagePool
-from cyclegan.training.distributed import Team
+from cyclegan.model.encoding import Units
+from cyclegan.model.generator import Rendering
+from cyclegan.objectives.cycle import CycleObjective
+from cyclegan.objectives.paired import PairedObjective
+from cyclegan.objectives.pool import ImagePool, Replay
+from cyclegan.objectives.terms import SpectrumTerm, correlation
 from cyclegan.training.step import Stepper
 
-from ..loss import oracle
-from .helpers import CPU, TINY
+from ...loss import oracle
+from ..helpers import CPU, TINY
 
-UNITS = Units(dict.fromkeys("AB", Domain("uint8", 0, 255)))
+# In these units a file's values are the networks'.
+UNITS = Units(dict.fromkeys("AB", Domain("float32", -1, 1)), 32, contrasts={"A": 0.15, "B": 0.15})
 # Tables 5 and 6: the weights of the windows 11 and 22, then w_m, w_s and w_c.
 PRINTED = {
     "l1": (0, 0, 1, 1, 1),
@@ -33,9 +34,9 @@ PRINTED = {
 }
 
 
-def make(objective_type, config_type, **flags):
+def make(objective_type, config_type, has_missing=False, **flags):
     torch.manual_seed(0)
-    return objective_type(config_type.from_flags({**TINY, "data": "unused", "size": 32, **flags}), UNITS)
+    return objective_type(config_type.from_flags({**TINY, "data": "unused", "size": 32, **flags}), UNITS, has_missing)
 
 
 def random_batch(count=1):
@@ -45,6 +46,10 @@ def random_batch(count=1):
 def ssim_loss(a, b, w_11, w_22, w_m, w_s, w_c):
     a, b = (a.double() + 1) / 2, (b.double() + 1) / 2
     return oracle.loss(a, b, None, (11, 22), (w_11, w_22), w_m=w_m, w_s=w_s, w_c=w_c)
+
+
+def as_function(generator):
+    return lambda x: generator(x).image
 
 
 def assert_gradients(network, loss):
@@ -60,17 +65,18 @@ def test_the_objective_is_equation_14(preset, gan_loss):
         CycleObjective,
         CycleConfig,
         preset=preset,
+        networks="paper",
         gan_loss=gan_loss,
         keep_polarity=False,
         direct_ssim_weight=direct,
         batch=2,
     )
     x, y = batch = random_batch(2)
-    stepper = Stepper(objective, CPU, False, Team())
+    stepper = Stepper(objective, CPU, False)
     objective.prepare(0, np.random.default_rng(0))
     metrics = dict(zip(*[stepper(batch, learning_rate=0), stepper.metric_names][::-1], strict=True))
 
-    (G, F), (D_Y, D_X) = objective.generators.values(), objective.discriminators.values()
+    (G, F), (D_Y, D_X) = map(as_function, objective.generators.values()), objective.discriminators.values()
     if gan_loss == "log":
         gan = sum((1 - D(fake).sigmoid()).log().mean() for D, fake in ((D_Y, G(x)), (D_X, F(y))))
         discriminators = -(gan + D_Y(y).sigmoid().log().mean() + D_X(x).sigmoid().log().mean()) / 2
@@ -91,9 +97,9 @@ def test_the_objective_is_equation_14(preset, gan_loss):
 
 @pytest.mark.parametrize(("sign", "penalty"), [(1, 0), (-1, 15)])
 def test_the_polarity_term_acts_only_on_inversion(sign, penalty):
-    objective, batch = make(CycleObjective, CycleConfig), random_batch()
-    generators = dict.fromkeys(objective.generators, lambda x: sign * 0.5 * x + 0.2)
-    metrics = objective.losses("AtoB", batch, generators, objective.discriminators["AtoB"]).metrics
+    objective, batch = make(CycleObjective, CycleConfig, preset="case3"), random_batch()
+    generators = dict.fromkeys(objective.generators, lambda x: Rendering(sign * 0.5 * x + 0.2))
+    metrics = objective.losses("AtoB", objective.encode(batch), generators, objective.discriminators["AtoB"]).metrics
     assert metrics["polarity"].item() == pytest.approx(penalty, abs=0.01)
 
 
@@ -105,7 +111,7 @@ def test_correlation_is_pearsons():
 
 @pytest.mark.parametrize(("capacity", "batch"), [(0, 1), (5, 1), (5, 3), (2, 4)])
 def test_the_pool_fills_and_then_returns_half_old_images(capacity, batch):
-    pool, returned = ImagePool(capacity, batch, 1), []
+    pool, returned = ImagePool(capacity, batch, (1, 1, 1)), []
     for step in range(300):
         pool.prepare(step, np.random.default_rng(step))
         returned += pool(torch.arange(batch).view(-1, 1, 1, 1) + 1.0 + step * batch).flatten().tolist()
@@ -116,57 +122,73 @@ def test_the_pool_fills_and_then_returns_half_old_images(capacity, batch):
     assert np.mean(returned < given) == pytest.approx(0.5 if capacity > batch else min(capacity, 1) * 0.41, abs=0.08)
 
 
-@pytest.mark.parametrize("power", [1, 2, 6])
-def test_penalty_of_a_linear_critic(power):
-    linear = nn.Conv2d(1, 1, 4, 4).double()  # on 8 x 8 images: four patches, so each weight occurs 4 times, over 4
-    _, penalties = scores_and_penalties(linear, torch.rand(3, 1, 8, 8).double(), power)
-    norm = linear.weight.norm() / 2
-    torch.testing.assert_close(penalties, norm.expand(3) ** power)
-    (gradient,) = torch.autograd.grad(penalties.mean(), linear.weight)
-    torch.testing.assert_close(gradient, power * norm ** (power - 2) * linear.weight / 4)
-
-
-@pytest.mark.parametrize("preset", PairedConfig.PRESETS)
-def test_the_paired_objective(preset):
-    objective = make(PairedObjective, PairedConfig, preset=preset, batch=2)
+@pytest.mark.parametrize(("preset", "power"), [("fragment", 2), ("default", 2), ("fragment", 1), ("fragment", 6)])
+def test_the_paired_objective(preset, power):
+    objective = make(PairedObjective, PairedConfig, preset=preset, networks="paper", penalty_power=power, batch=2)
     for parameter in objective.discriminators.parameters():
         parameter.data *= 20  # a new critic is too flat for its penalties to count
     x, y = batch = random_batch(2)
-    Stepper(objective, CPU, False, Team())(batch, learning_rate=0)
-    G, critic, config = objective.generators["AtoB"], objective.discriminators["AtoB"], objective.config
+    Stepper(objective, CPU, False)(batch, learning_rate=0)
+    G, config = as_function(objective.generators["AtoB"]), objective.config
+
+    def critic(images):
+        return objective.discriminators["AtoB"](images)[0]
 
     def penalty(image):
         image = image.detach()[None].requires_grad_()
-        return torch.autograd.grad(critic(image).mean(), image, create_graph=True)[0].square().sum()
+        return torch.autograd.grad(critic(image).mean(), image, create_graph=True)[0].norm() ** power
 
     structure = config.ssim_weight * ssim_loss(G(x), y, 0.5, 0.5, config.w_m, config.w_s, config.w_c)
     assert ((config.ssim_weight, config.l1_weight) == (0, 0.6)) == (preset == "fragment")
-    assert_gradients(G, -critic(G(x)).mean() + config.l1_weight * (y - G(x)).abs().mean() + structure)
+    assert_gradients(
+        objective.generators, -critic(G(x)).mean() + config.l1_weight * (y - G(x)).abs().mean() + structure
+    )
     distance, penalties = critic(y).mean() - critic(G(x)).mean(), 10 * sum(map(penalty, [*y, *G(x)])) / 2
-    assert_gradients(critic, penalties - distance)
+    assert_gradients(objective.discriminators, penalties - distance)
     with pytest.raises(AssertionError):  # so the penalties do reach the critic's weights
-        assert_gradients(critic, -distance)
+        assert_gradients(objective.discriminators, -distance)
 
 
+def test_the_replay_returns_each_new_image_and_recent_ones():
+    replay = Replay(5, 2, (1, 1, 1))
+    for step in range(20):
+        replay.prepare(step, np.random.default_rng(step))
+        new = torch.tensor([1.0, 2]) + 2 * step
+        returned = replay(new.view(2, 1, 1, 1)).flatten()
+        assert (len(returned), returned[:2].tolist()) == (8, new.tolist())
+        assert max(1, 2 * step - 4) <= returned.min() <= returned.max() <= new[1]
+
+
+def test_the_ssim_term_is_logged_by_itself():
+    objective, (x, y) = make(CycleObjective, CycleConfig), random_batch()
+    generators = dict.fromkeys(objective.generators, lambda x, noise=None: Rendering(0.9 * x))
+    metrics = objective.losses("AtoB", objective.encode((x, y)), generators, objective.discriminators["AtoB"]).metrics
+    assert metrics["ssim"].item() == pytest.approx(ssim_loss(0.81 * x, x, *PRINTED["default"]).item(), abs=1e-5)
+    assert metrics["cycle"].item() == pytest.approx(10 * 0.19 * x.abs().mean().item(), rel=1e-5)
+
+
+def test_the_spectrum_term_leads_to_the_real_sets_power():
+    term, gain = SpectrumTerm(32), torch.tensor(1.0, requires_grad=True)
+    term.needed += math.log(4)
+    for _ in range(300):
+        x = torch.randn(1, 1, 32, 32)
+        gain.data -= 0.02 * torch.autograd.grad(term(gain * x, x, None), gain)[0]
+    assert gain.item() == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize("networks", ["plain", "paper"])
 @pytest.mark.parametrize(
     "kind", [(CycleObjective, CycleConfig), (PairedObjective, PairedConfig)], ids=["cycle", "paired"]
 )
-def test_the_fast_step_matches_the_eager_one(device, kind):
-    """Six steps, so that a GPU replays its graph. bfloat16 has 8 bits, so gradients agree in direction only."""
-    torch.compiler.reset()
-    results, batches = [], [tuple(part.to(device) for part in random_batch()) for _ in range(6)]
-    for fast in False, True:
-        objective = make(*kind, width=8, pool=2) if kind[1] is CycleConfig else make(*kind, width=8)
-        stepper = Stepper(objective, torch.device(device), fast, Team())
-        before = nn.utils.parameters_to_vector(parameter.contiguous() for parameter in objective.parameters())
-        metrics = []
-        for step, batch in enumerate(batches):
-            objective.prepare(step, np.random.default_rng(step))
-            metrics.append(stepper(batch, 1e-5).clone())
-        gradients = torch.cat([parameter.grad.flatten() for parameter in objective.parameters()])
-        change = torch.cat([parameter.flatten() for parameter in objective.parameters()]) - before
-        results.append((torch.stack(metrics), gradients, change))
-    eager, fast = results
-    torch.testing.assert_close(fast[0], eager[0], atol=0.03, rtol=0.03)
-    assert torch.cosine_similarity(fast[1], eager[1], 0) > 0.95
-    assert torch.cosine_similarity(fast[2], eager[2], 0) > 0.9
+def test_an_output_counts_for_nothing_where_pixels_are_missing(kind, networks):
+    objective, (x, y) = make(*kind, has_missing=True, networks=networks), random_batch()
+    holes = torch.rand_like(x) < 0.3
+    objective.prepare(0, np.random.default_rng(0))
+    crops = objective.encode((x.masked_fill(holes, math.nan), y.masked_fill(holes, math.nan)))
+    change = torch.zeros_like(x, requires_grad=True)
+    generators = dict.fromkeys(objective.generators, lambda x, noise=None: Rendering(0.5 * x + change))
+    losses = objective.losses("AtoB", crops, generators, objective.discriminators["AtoB"])
+    (gradient,) = torch.autograd.grad(losses.generators, change)
+    assert losses.discriminator.isfinite()
+    assert not gradient[holes].any()
+    assert gradient[~holes].all()

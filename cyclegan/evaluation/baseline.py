@@ -1,0 +1,55 @@
+"""The closed-form baseline, which a trained model must beat: a tone curve, and then a radial filter."""
+
+import dataclasses
+
+import numpy as np
+from scipy import fft
+
+from ..images.pixels import filled_image, nearest_samples
+from ..images.raster import Image
+from ..images.tones import match_histograms
+from .image_sets import ImageSet
+from .spectrum import FREQUENCIES, common_spectra, spectrum_or_nan
+
+MOST_FITTED, MOST_TRANSLATED = 200, 200
+_MOST_GAIN = 30.0  # in dB
+
+
+def baseline_set(title: str, source: ImageSet, fitted_source: ImageSet, fitted_real: ImageSet) -> ImageSet:
+    """Returns some of `source` with the histogram and the mean spectrum that turn one fitted set into the other.
+
+    The result is in the units of `fitted_real`, and `source` is in those of `fitted_source`.
+    """
+    ours, theirs, domain = fitted_source.thinned(MOST_FITTED), fitted_real.thinned(MOST_FITTED), fitted_real.domain
+
+    def pixels(images: ImageSet) -> Image:
+        return np.array([*images.each(lambda index: nearest_samples(images.read(index), 48, 48), "Fitting")], float)
+
+    inputs, outputs = match_histograms(pixels(ours), pixels(theirs))
+
+    def toned(image: Image) -> Image:
+        return np.interp(image, inputs, outputs).astype(np.float32)
+
+    before, wanted = common_spectra(
+        [
+            np.array([*ours.each(lambda i: spectrum_or_nan(domain.to_unit_range(toned(ours.read(i)))), "Fitting")]),
+            np.array([*theirs.each(lambda i: spectrum_or_nan(theirs[i]), "Fitting")]),
+        ]
+    )
+    before, wanted = (rows[np.isfinite(rows[:, -1])] for rows in (before, wanted))
+    gains = wanted.mean(0) - before.mean(0) if len(before) and len(wanted) else np.zeros(len(FREQUENCIES))
+    known, some = np.isfinite(gains), source.thinned(MOST_TRANSLATED)
+    curve = [0, *FREQUENCIES[known]], 10 ** (np.array([0, *gains[known]]).clip(-_MOST_GAIN, _MOST_GAIN) / 20)
+
+    def read(index: int) -> Image:
+        image = toned(some.read(index))
+        missing = np.isnan(image)
+        down, across = (np.arange(side, dtype=np.float32) / 2 / side for side in image.shape)
+        factors = np.interp(np.sqrt(down[:, None] ** 2 + across**2), *curve).astype(np.float32)
+        result: Image = fft.idctn(fft.dctn(filled_image(image) if missing.any() else image) * factors)
+        if domain.dtype != "float32":
+            result = result.round().clip(np.iinfo(domain.dtype).min, np.iinfo(domain.dtype).max)
+        result[missing] = np.nan
+        return result
+
+    return dataclasses.replace(some, title=title, domain=domain, read=read)

@@ -1,0 +1,169 @@
+"""Reads and writes TIFF, with the masks, nodata values and coordinates that GIS tools put in it."""
+
+import io
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import tifffile
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+from ..common.errors import UserError
+from .raster import Image, Raster, check_size, make_raster
+
+_PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _NODATA, _ORIENTATION = 33550, 33922, 34264, 42113, 274
+_GEOTAG_TYPES = {_PIXEL_SCALE: "d", _TIE_POINTS: "d", _TRANSFORMATION: "d", 34735: "H", 34736: "d", 34737: "s"}
+_GREY = PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE
+_ALPHAS = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
+
+
+def read_tiff(path: Path, only: int | None) -> list[Raster]:
+    """Returns each image of a TIFF file, or `only` the one with that number. Overviews and masks are no images."""
+    with tifffile.TiffFile(path) as file:
+        if not file.pages:
+            raise ValueError("it has no pages")
+        if file.is_imagej or file.is_shaped or file.is_stk:
+            series = file.series[0]
+            if series.is_truncated:  # a stack that has a directory for its first frame only
+                count = series.size // series.keyframe.size
+                numbers = range(count) if only is None else [only]
+                return [_decode(path, series.keyframe, partial(_read_frame, file, series, i), None) for i in numbers]
+
+        pages: list[Any] = [page.aspage() for page in file.pages]
+        pages = [page for page in pages if not page.is_reduced] or pages[:1]
+        images = [
+            (page, after if after is not None and after.is_mask else None)
+            for page, after in zip(pages, [*pages[1:], None], strict=True)
+            if not page.is_mask
+        ]
+        _check_whole(file, len(images))
+        wanted = images if only is None else [images[only]]
+        return [_decode(path, page, partial(page.asarray, squeeze=False), mask) for page, mask in wanted]
+
+
+def _read_frame(file: Any, series: Any, number: int) -> Image:
+    page = series.keyframe
+    file.filehandle.seek(series.dataoffset + number * page.nbytes)
+    frame: Image = file.filehandle.read_array(file.byteorder + page.dtype.char, page.size)
+    return frame.reshape(page.shaped)
+
+
+def _check_whole(file: Any, count: int) -> None:
+    """tifffile gives the first pages of a stack that was cut off as if they were all."""
+    file.filehandle.seek(file.pages.next_page_offset)
+    link_after_the_last = file.filehandle.read(file.tiff.offsetsize)
+    if link_after_the_last != bytes(file.tiff.offsetsize) or count < (file.imagej_metadata or {}).get("images", 1):
+        raise ValueError("pages are missing")
+
+
+def _decode(path: Path, page: Any, read: Callable[[], Image], mask_page: Any) -> Raster:
+    check_size(path, page.imagelength, page.imagewidth)
+    if page.imagedepth > 1 or page.dtype is None or page.dtype.kind == "c":
+        raise UserError(f"{path} holds a volume or complex numbers: export it as pages of real numbers")
+    ends = (start + count for start, count in zip(page.dataoffsets, page.databytecounts, strict=True))
+    if max(ends) > page.parent.filehandle.size:
+        raise ValueError("pixels are missing")
+    if page.photometric not in (*_GREY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE) and page.compression not in (6, 7):
+        return _in_rgb(path, page.index)
+
+    samples = np.moveaxis(read(), 0, -1).reshape(page.imagelength, page.imagewidth, -1)
+    values, missing = _without_alpha(path, page, samples)
+    nodata = float(str(page.tags[_NODATA].value).replace(",", ".")) if _NODATA in page.tags else None
+    if nodata is not None:
+        with np.errstate(over="ignore"):
+            missing |= (values == (values.dtype.type(nodata) if values.dtype.kind == "f" else nodata)).all(2)
+    if mask_page is not None:
+        missing |= mask_page.asarray() == 0
+    raster = make_raster(_as_intensities(path, page, values), missing, page.tags.valueof(_ORIENTATION, 1))
+    geotags = {code: page.tags[code].value for code in _GEOTAG_TYPES if code in page.tags}
+    return raster._replace(geotags=geotags or None, nodata=nodata)
+
+
+def _in_rgb(path: Path, index: int) -> Raster:
+    """tifffile leaves CMYK, Lab and plain YCbCr as they are stored, and Pillow converts them."""
+    with PIL.Image.open(path) as file:
+        file.seek(index)
+        return make_raster(np.array(file.convert("RGB")))
+
+
+def _without_alpha(path: Path, page: Any, samples: Image) -> tuple[Image, Image]:
+    """Splits (H, W, samples) into one or three bands, and a mask of the transparent pixels."""
+    count = samples.shape[2]
+    first_extra = 1 if page.photometric in (*_GREY, PHOTOMETRIC.PALETTE) else min(3, count)
+    kinds = page.extrasamples or [EXTRASAMPLE.UNASSALPHA] * (count == first_extra + 1)
+    alphas = {first_extra + i: kind for i, kind in enumerate(kinds) if kind in _ALPHAS and first_extra + i < count}
+    bands = [index for index in range(count) if index not in alphas]
+    if len(bands) not in (1, 3) and (first_extra, count) != (3, 4):
+        raise UserError(f"{path} has {len(bands)} bands, but an image has 1 or 3: export the band that you want")
+    missing = np.zeros(samples.shape[:2], bool)
+    for index, kind in alphas.items():
+        alpha = samples[..., index]
+        missing |= alpha <= 0
+        if kind == EXTRASAMPLE.ASSOCALPHA:  # the values were multiplied by it, so only opaque ones are true
+            missing |= alpha < alpha.max()
+    return samples if len(bands) == count <= 3 else samples[..., bands[:3]], missing
+
+
+def _as_intensities(path: Path, page: Any, values: Image) -> Image:
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        colours: Image = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+        return colours.astype(np.uint8)[values[..., 0].astype(np.intp)]
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        if values.dtype.kind == "f":
+            raise UserError(
+                f"{path} has floats with white as zero, but no value for black: export it with black as zero"
+            )
+        values = ~values & (2**page.bitspersample - 1) if values.dtype.kind == "u" else ~values
+    if page.bitspersample in (2, 4):
+        values = values * np.uint8(255 // (2**page.bitspersample - 1))
+    return values
+
+
+def rescaled_geotags(geotags: dict[int, Any], down: float, across: float) -> dict[int, Any]:
+    """Returns the tags of the same ground in pixels that are `down` times as high and `across` times as wide."""
+    factors = {
+        _PIXEL_SCALE: (across, down, 1),
+        _TIE_POINTS: (1 / across, 1 / down, 1, 1, 1, 1),
+        _TRANSFORMATION: (across, down, 1, 1),
+    }
+    return {
+        code: (np.reshape(value, (-1, len(factors[code]))) * factors[code]).ravel().tolist()
+        if code in factors
+        else value
+        for code, value in geotags.items()
+    }
+
+
+def _nodata_for(dtype: np.dtype[Any], declared: float | None) -> float:
+    if dtype.kind == "f":
+        return declared if declared is not None and abs(declared) <= float(np.finfo(dtype).max) else math.nan
+    limits = np.iinfo(dtype)
+    fits = declared is not None and limits.min <= declared <= limits.max and declared == round(declared)
+    return int(declared or 0) if fits else limits.min
+
+
+def encode_tiff(raster: Raster, values: Image, missing: Image) -> bytes:
+    """Returns a TIFF of `values`, with the raster's coordinates and, if the type can hold it, its nodata value."""
+    tags: list[Any] = []
+    for code, value in (raster.geotags or {}).items():
+        kind = _GEOTAG_TYPES[code]
+        tags.append((code, kind, 0, value.encode()) if kind == "s" else (code, kind, np.size(value), value))
+    if missing.any() or raster.nodata is not None:
+        nodata = _nodata_for(values.dtype, raster.nodata)
+        if values.dtype.kind == "f":
+            neighbour = np.nextafter(np.float32(nodata), np.float32(np.inf))
+        else:
+            neighbour = nodata + (1 if nodata < np.iinfo(values.dtype).max else -1)
+        values = values.copy()
+        values[values == nodata] = neighbour  # a true pixel must not read as missing
+        values[missing] = nodata
+        tags.append((_NODATA, "s", 0, repr(nodata)))
+    file = io.BytesIO()
+    tifffile.imwrite(
+        file, values, photometric="rgb" if values.ndim == 3 else "minisblack", extratags=tags, metadata=None
+    )
+    return file.getvalue()

@@ -1,0 +1,49 @@
+"""Compares the tones of two sets of images: their histograms, and whether brightness rises or falls with height."""
+
+import numpy as np
+
+from .raster import Image
+
+Curve = tuple[Image, Image]  # rising inputs, and the output at each
+
+
+def match_histograms(source: Image, target: Image) -> Curve:
+    """Returns the tone curve that gives the `source` pixels the histogram of the `target` pixels. NaN is left out."""
+    source, target = (np.sort(pixels[~np.isnan(pixels)]).astype(float) for pixels in (source, target))
+    # The knots crowd towards both ends, where the few pixels of small hot objects lie.
+    ranks = np.union1d(1 / (1 + np.exp(np.linspace(-9, 9, 49))), np.linspace(0.04, 0.96, 47))
+    levels = np.unique(source[(ranks * len(source)).astype(int)])
+    # A level that many pixels share goes to the middle of their ranks.
+    middles = (np.searchsorted(source, levels) + np.searchsorted(source, levels, "right")) / 2 / len(source)
+    return levels, target[(middles * len(target)).astype(int)]
+
+
+def smoothed(curve: Curve, bandwidth: float) -> Curve:
+    """Fits a line through the knots within about `bandwidth` of each knot, and returns a curve that rises strictly."""
+    inputs, outputs = curve
+    offsets = (inputs - inputs[:, None]) / max(bandwidth, 1e-9)
+    weights = np.exp(-(offsets**2) / 2)
+    weights /= weights.sum(1, keepdims=True)
+    centres, means = (weights * offsets).sum(1), weights @ outputs
+    deviations = offsets - centres[:, None]
+    slopes = (weights * deviations) @ outputs / ((weights * deviations**2).sum(1) + 1e-12)
+    fitted = means - slopes * centres
+    least_rise = 0.05 * max(np.ptp(outputs), 1e-6) * (inputs - inputs[0]) / np.ptp(inputs)
+    return inputs, np.maximum.accumulate(fitted - least_rise) + least_rise
+
+
+def vertical_trend(image: Image) -> float:
+    """Returns how much brighter the top third of an image is than the bottom third, in standard deviations."""
+    third = max(1, len(image) // 3)
+    top, bottom, whole = (part[~np.isnan(part)] for part in (image[:third], image[-third:], image))
+    return float((top.mean() - bottom.mean()) / whole.std()) if top.size and bottom.size and np.ptp(whole) else 0.0
+
+
+def trends_contradict(first: Image, second: Image) -> bool:
+    """Says whether one set is clearly brighter at the top and the other at the bottom, given each image's trend."""
+
+    def direction(trends: Image) -> float:
+        clear = len(trends) >= 4 and abs(trends.mean()) > max(0.25, 3 * trends.std() / np.sqrt(len(trends) - 1))
+        return float(np.sign(trends.mean())) if clear else 0.0
+
+    return direction(first) * direction(second) < 0

@@ -1,0 +1,85 @@
+"""A run's folder: claiming it, and what is left in it when training ends."""
+
+import itertools
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from ..common.errors import UserError
+from ..data.dataset import Data
+from ..evaluation.figures import write_curves
+from ..translation.translator import Translator
+from .checkpoint import CHECKPOINT_FILE, saved_step
+from .log import SAMPLES, read_metrics
+from .stopping import say
+
+DEMO_DATA, TRANSLATED, CURVES = "synthetic-data", "translated", "curves.svg"
+
+
+def unused(path: Path) -> Path:
+    """Returns the path, with a number added to its name if it exists."""
+    candidates = (path if n == 1 else path.with_name(f"{path.name}-{n}") for n in itertools.count(1))
+    return next(candidate for candidate in candidates if not candidate.exists())
+
+
+@contextmanager
+def claimed(run: Path, resume: bool) -> Iterator[None]:
+    """Locks a run's folder. A new run needs an empty one, or one whose run never saved a step."""
+    in_use = run.exists() and any(name[0] != "." and name != DEMO_DATA for name in os.listdir(run))
+    if in_use and not resume and saved_step(run) != 0:
+        go_on = "add --resume to go on with that run, or " if (run / CHECKPOINT_FILE).exists() else ""
+        raise UserError(f"{run} is in use, and nothing in it was changed: {go_on}choose another --out")
+    run.mkdir(parents=True, exist_ok=True)
+    try:
+        with filelock.FileLock(run / ".lock", blocking=False):
+            yield
+    except filelock.Timeout as error:
+        raise UserError(f"another process is training in {run}: wait for it, or choose another --out") from error
+
+
+def set_translations_aside(run: Path, step: int) -> None:
+    """Renames the test images of the model at `step`, so that they cannot pass for those of a later one."""
+    if (run / TRANSLATED).exists():
+        (run / TRANSLATED).rename(unused(run / f"{TRANSLATED}-step-{step}"))
+
+
+def lacks_translations(run: Path, data: Data) -> bool:
+    """Says whether a stop has cut the closing translation short."""
+    return bool(data.test and sum(path.is_file() for path in (run / TRANSLATED).rglob("[!.]*")) < data.test.images)
+
+
+def _command(script: str, *arguments: object) -> str:
+    return shlex.join(["python", "-m", f"cyclegan.{script}", *map(str, arguments)])
+
+
+def finish(run: Path, root: Path, data: Data) -> None:
+    """Draws the curves, translates the test images of the data in `root`, and says what to run next."""
+    config = data.config
+    write_curves(run / CURVES, read_metrics(run))
+    say(f"Finished. Sample grids are in {run / SAMPLES}, and the curves in {run / CURVES}.")
+    labels = ["--labels", "LABELS"] if data.units.classes else []
+    say(f"To translate images:\n  {_command('translate', run, 'INPUT', *labels)}")
+    if test := data.test:
+        translated, translator = run / TRANSLATED, Translator(run, device=str(data.device))
+        count = translator.translate_files(test.source, translated, test.labels, overwrite=True)
+        kind = "test images" if config.data else "synthetic test images"
+        say(f"The {count} {kind} are translated in {translated}, by {translator}.")
+        options: list[object] = [
+            "--real",
+            test.real,
+            "--generated",
+            translated,
+            "--source",
+            test.source,
+            "--train",
+            root,
+        ]
+        options += ["--paired"] * (data.is_paired or not config.data)
+        options += ["--false-colour-to-grey"] * config.false_colour_to_grey
+        options += ["--resize", config.resize] if config.resize else []
+        options += ["--range", *config.range_b] if config.range_b else []
+        say(f"To evaluate them:\n  {_command('evaluate', *options, '--out', run / 'evaluation')}")

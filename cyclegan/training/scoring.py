@@ -1,0 +1,88 @@
+"""Scores each checkpoint on held-out images, and keeps the best model."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ..common.errors import UserError
+from ..data.dataset import Data
+from ..evaluation.pairs import against_truth, edge_agreement
+from ..evaluation.spectrum import common_spectra, compare_spectra, spectrum_or_nan
+from ..images.raster import Image
+from ..model.format import load_description
+from ..model.saved import BEST_FILE, Model, save_model
+from .step import Stepper
+
+_SIDE, _MOST_CROPS = 128, 64
+# A later model is better in ways that these scores miss, so it wins unless its score is worse by more than this.
+MARGIN = 0.5
+_EDGE_WEIGHT = 3.0  # in dB for an edge agreement of 0
+_COLLAPSED = 0.02  # of the real images' contrast
+
+
+class Scores(NamedTuple):
+    """The measures of one checkpoint."""
+
+    measures: dict[str, float]
+    has_collapsed: bool
+
+    @property
+    def badness(self) -> float:
+        """One number in dB, of which less is better."""
+        if "psnr" in self.measures:
+            return -self.measures["psnr"]
+        return self.measures.get("spectrum_distance", 0) + _EDGE_WEIGHT * (1 - self.measures["edge_agreement"])
+
+
+class Scorer:
+    """Holds the middles of some held-out frames. They are few enough for scoring to take about 2% of the run's time."""
+
+    def __init__(self, run: Path, data: Data) -> None:
+        self.path, self.data, config = run / BEST_FILE, data, data.config
+        shorter = min(int(np.median(frames.shorter_sides)) for frames in data.held_out.values())
+        side = max(data.crop_size, min(_SIDE, shorter // 4 * 4))
+        # A step costs as much as translating about 12 crops.
+        affordable = config.save_every * config.batch * data.crop_size**2 // (4 * side**2)
+        count = min(max(4, affordable), _MOST_CROPS * _SIDE**2 // side**2 + 1, max(map(len, data.held_out.values())))
+        self.samples = [data.crop(data.load(position, held_out=True), None, side) for position in range(count)]
+        self.real = [data.units.domains["B"].to_unit_range(y[0].cpu().numpy()) for _, y in self.samples]
+        self.lowest = float("inf")
+        with suppress(UserError, OSError):  # a missing or damaged best model is replaced
+            self.lowest = load_description(self.path, "model")["lowest_badness"]
+
+    @torch.no_grad()
+    def _translated(self, stepper: Stepper) -> tuple[list[Image], list[Image]]:
+        """Returns the sources and their translations, on a scale of 0 to 1. The noise is the same each time."""
+        objective, sources, results = stepper.objective, [], []
+        for seed, (x, y) in enumerate(self.samples):
+            crops = objective.encode_with_seed((x[None], y[None]), seed)["A"]
+            image = objective.render("AtoB", crops, stepper.exported).image
+            values = objective.encoder("B").decode(image)[0, 0].masked_fill(x[0].isnan(), torch.nan)
+            sources.append(crops.image[0].mean(0).masked_fill(x[0].isnan(), torch.nan).cpu().numpy())
+            results.append(self.data.units.domains["B"].to_unit_range(values.cpu().numpy()))
+        return sources, results
+
+    def __call__(self, stepper: Stepper) -> Scores:
+        """Measures the generator that would be exported now."""
+        sources, generated = self._translated(stepper)
+        measures = {"edge_agreement": float(np.mean([*map(edge_agreement, generated, sources)]))}
+        spectra = common_spectra([np.array([*map(spectrum_or_nan, images)]) for images in (generated, self.real)])
+        usable = [rows[np.isfinite(rows[:, -1])] for rows in spectra]
+        if all(map(len, usable)):
+            measures["spectrum_distance"] = compare_spectra(*(rows.mean(0) for rows in usable))["spectrum_distance"]
+        if self.data.is_paired and (errors := [e["psnr"] for e in map(against_truth, generated, self.real) if e]):
+            measures["psnr"] = float(np.mean(errors))
+        before, after, wanted = (
+            np.mean([float(np.nanstd(image)) for image in images if np.isfinite(image).any()] or [0])
+            for images in (sources, generated, self.real)
+        )
+        return Scores(measures, bool(before > 1e-6 and after < _COLLAPSED * wanted))
+
+    def keep_if_best(self, scores: Scores, model: Model) -> None:
+        """Writes the model as the run's best, unless an earlier one scored clearly better."""
+        if scores.badness <= self.lowest + MARGIN:
+            self.lowest = min(self.lowest, scores.badness)
+            save_model(self.path, model, scores=scores.measures, lowest_badness=self.lowest)

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+
+from cyclegan.data import synthetic
+from cyclegan.images.ranges import Domain
+from cyclegan.model.encoding import Units
+from cyclegan.model.generator import Architecture
+from cyclegan.model.saved import Model, build_generator
+from cyclegan.translation import tiling
+from cyclegan.translation.module import Translation
+
+from ..helpers import CPU
+
+
+@torch.no_grad()
+def apply(generator, frame, crop, tile=2000):
+    units = Units(dict.fromkeys("AB", Domain("float32", -1, 1)), crop)
+    translation = Translation(Model({"AtoB": generator}, units), "AtoB")
+    noise = torch.randn(1, 3, *frame.shape[1:], generator=torch.Generator().manual_seed(0))
+    return tiling.translate_frame(
+        translation, frame[None], noise if translation.noise_channels else None, None, tile, CPU
+    )[0]
+
+
+def uneven_frame():
+    """Bright on one side and dark on the other, so that tiles by themselves would differ in tone."""
+    rng = np.random.default_rng(0)
+    scenes = np.block([[synthetic.render_thermal(synthetic.draw_scene(rng), rng) for _ in range(9)] for _ in range(7)])
+    return torch.tensor(scenes[:-3, :-2] / 255 * np.linspace(0.5, 2, 1150) - 1, dtype=torch.float32)[None]
+
+
+@pytest.mark.parametrize("blocks", [0, 2])
+@pytest.mark.parametrize("networks", ["plain", "paper"])
+def test_tiles_equal_the_whole_frame(blocks, networks):
+    generator, frame = (
+        build_generator(Architecture(width=4, blocks=blocks, networks=networks)),
+        uneven_frame()[:, :301, :402],
+    )
+    tiled, whole = (apply(generator, frame, 64, tile) for tile in (128, 2000))
+    torch.testing.assert_close(tiled, whole, atol=1e-4, rtol=0)
+
+
+def test_tiles_keep_the_tone_of_an_imported_model():
+    generator, frame = build_generator(Architecture(width=4, blocks=2)), uneven_frame()
+    tiled, whole = (apply(generator, frame, None, tile) for tile in (512, 2000))
+    alone = apply(generator, frame[:, :512, :512], None)
+    assert (tiled - whole).abs().mean() < 0.1 * whole.std() < (alone - whole[:, :512, :512]).abs().mean()
+
+
+def test_a_frame_is_normalised_as_a_training_crop_is():
+    """Two crops at different levels: the step between them is not contrast that either would have had in training."""
+    crops = torch.randn(2, 1, 64, 64) + torch.tensor([0.0, 10]).view(2, 1, 1, 1)
+    for within_crops, contrast in (True, 1), (False, 26**-0.5):
+        assert tiling.FrozenNorms(within_crops)(None, crops)[0].std() == pytest.approx(contrast, rel=0.03)
