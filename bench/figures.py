@@ -53,10 +53,10 @@ def headline():
     libraries, compiled = lead(rows, compiled=False), lead(rows, compiled=True)
     peaks = sorted(row.peak for name, row in rows.items() if name != OURS)
     return (
-        f"On two CPU cores, a loss step on a 1080p frame takes **{duration(rows[OURS].seconds)}**: "
-        f"{rounded(libraries)}x faster than the fastest SSIM library that we\nmeasured, and {rounded(compiled)}x "
-        f"faster than compiled PyTorch. It allocates {rows[OURS].peak:.1f} images, where they take "
-        f"{peaks[0]:.0f} to {peaks[-1]:.0f}."
+        f"On two CPU cores, computing the loss and its gradient for one 1080p colour frame takes "
+        f"**{duration(rows[OURS].seconds)}**. That is {rounded(libraries)} times as\nfast as the fastest SSIM library "
+        f"that we measured, and {rounded(compiled)} times as fast as the formula under `torch.compile`.\n"
+        f"The only memory that it needs is the gradient's. The others need {peaks[0]:.0f} to {peaks[-1]:.0f} times as much."
     )
 
 
@@ -90,7 +90,7 @@ def inputs():
                 cells += [rounded(1e9 * found[OURS].seconds / found[OURS].pixels)]
                 cells += [f"{rounded(ratio(found, name))}x" for name in found if name != OURS]
             rows.append(cells)
-    header = ["Input", "Step, ns a pixel", "frame-analytics", "Value, ns a pixel", "frame-analytics", "compiled slices"]
+    header = ["Input", "Step, ns a pixel", "Value, ns a pixel", "frame-analytics", "compiled slices"]
     return markdown(header, rows)
 
 
@@ -103,6 +103,29 @@ def features():
     return markdown(["Feature", "Small step", "Large step", "Small value", "Large value"], rows)
 
 
+def further():
+    rows = []
+    for title, found in TABLES.items():
+        if match := re.fullmatch("cpu, (.*), further, (.*)", title):
+            others = ", ".join(f"{name} {rounded(ratio(found, name))}x" for name in found if name != OURS)
+            rows.append([match[2], match[1], duration(found[OURS].seconds), others])
+    return markdown(["With", "Shape", "Loss step", "Peers"], rows)
+
+
+def gpu():
+    """Returns all that the GPU check has saved, once its JSON files are in bench/results/gpu."""
+    saved = [json.loads(path.read_text()) for path in sorted(ROOT.glob("bench/results/gpu/*.json"))]
+    rows = [
+        [row["table"].removeprefix("cuda, "), row["name"], f"{1e6 * row['seconds']:,.1f}"]
+        for file in saved
+        for row in file.get("results", ())
+        if row["table"].startswith("cuda") and "block widths" not in row["table"]
+    ]
+    if not rows:
+        return "No run on a GPU has been saved yet."
+    return f"These are from an {saved[0]['machine']['gpu']}.\n\n" + markdown(["Work", "Way", "Microseconds"], rows)
+
+
 def overhead():
     empty, ours = (1e6 * row.seconds for row in table("1x1x22x22", "overhead", STEP).values())
     return f"A step takes {ours:.0f} µs there: {ours / empty:.2f}x the {empty:.0f} µs of an empty Function."
@@ -110,12 +133,12 @@ def overhead():
 
 def networks():
     rows = [
-        [title.removeprefix("cpu, "), duration(row.seconds)]
+        [title.removeprefix("cpu, "), row.name, duration(row.seconds)]
         for title, found in TABLES.items()
         for row in found.values()
         if title.startswith("cpu, ") and row.pixels is None
     ]
-    return markdown(["Work", "Time"], rows)
+    return markdown(["Work", "Way", "Time"], rows)
 
 
 def commands():
@@ -123,7 +146,7 @@ def commands():
     return markdown(["Command", "Time", "Peak memory"], rows)
 
 
-BLOCKS = headline, machine, peers, inputs, features, overhead, networks, commands
+BLOCKS = headline, machine, peers, inputs, features, further, gpu, overhead, networks, commands
 
 
 def with_figures(page):

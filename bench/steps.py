@@ -27,10 +27,6 @@ def timed_call(function, x, y, mode):
     return step
 
 
-def timed_calls(functions, x, y, mode):
-    return {name: timed_call(function, x, y, mode) for name, function in functions.items()}
-
-
 def title(device, shape, *parts):
     return ", ".join([device, "x".join(map(str, shape)), *parts])
 

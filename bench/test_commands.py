@@ -14,7 +14,8 @@ import pytest
 
 from cyclegan.config import CycleConfig
 from cyclegan.data import synthetic
-from cyclegan.images.files import write_image
+from cyclegan.images.files import write_raster
+from cyclegan.images.raster import make_raster
 
 TABLE = "commands"
 SMALL_MODEL = [f"--{name}={CycleConfig.DEMO[name]}" for name in ("size", "width", "blocks")]
@@ -57,7 +58,7 @@ def tiles():
 
 def write_mosaics(folder, tiles, count, grid=(2, 2), seed=0):
     for index, chosen in enumerate(np.random.default_rng(seed).integers(len(tiles), size=(count, *grid))):
-        write_image(folder / f"{index}.png", np.block([[tiles[i] for i in row] for row in chosen]))
+        write_raster(folder / f"{index}.png", make_raster(np.block([[tiles[i] for i in row] for row in chosen])))
 
 
 @pytest.fixture(scope="module")
@@ -87,11 +88,11 @@ def test_start_of_training(timed, tiles, tmp_path, count):
     assert (tmp_path / "run/generator.safetensors").exists()
 
 
-@pytest.mark.parametrize("count", [1, 1000])
-def test_translate(timed, tiles, run_folder, tmp_path, count):
-    write_mosaics(tmp_path / "in", tiles["source"], count, (1, 1))
+@pytest.mark.parametrize(("count", "grid"), [(1, (4, 5)), (101, (4, 5)), (1000, (1, 1))], ids=str)
+def test_translate(timed, tiles, run_folder, tmp_path, count, grid):
+    write_mosaics(tmp_path / "in", tiles["source"], count, grid)
     flags = run_folder, tmp_path / "in", f"--out={tmp_path / 'out'}"
-    timed(f"`translate.py` on {count:,} of 128 x 128", "-m", "cyclegan.translate", *flags)
+    timed(f"`translate.py` on {count:,} of {128 * grid[1]} x {128 * grid[0]}", "-m", "cyclegan.translate", *flags)
     assert len([*(tmp_path / "out").iterdir()]) == count
 
 

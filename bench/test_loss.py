@@ -7,9 +7,9 @@ import torch
 
 from fused_ssim import WeightedMultiWindowSSIM, ms_ssim, ssim, ssim_map
 
+from . import peers
 from .measuring import DEVICES
-from .peers import TASKS, installed, tolerance
-from .steps import STEP, VALUE, images, in_float64, timed_call, timed_calls, title
+from .steps import STEP, VALUE, images, in_float64, timed_call, title
 
 SHAPES = {"cpu": [(1, 1, 256, 256), (1, 3, 1080, 1920)], "cuda": [(1, 1, 256, 256), (8, 3, 1080, 1920)]}
 INPUTS = [(device, shape) for device in DEVICES for shape in SHAPES[device]]
@@ -18,25 +18,29 @@ each_input = pytest.mark.parametrize(("device", "shape"), INPUTS, ids=lambda ite
 
 @functools.cache
 def exact_value(device, shape, task, padding):
-    function = TASKS[task]["fused_ssim"]()
+    function = peers.TASKS[task]["fused_ssim"]()
     return in_float64(functools.partial(function, padding=padding), *images(device, shape))
+
+
+def race(task, mode, name):
+    compiles_for_a_minute = (task, name) == ("windows 11 + 22", "compiled slices")
+    return pytest.param(task, mode, name, marks=[pytest.mark.large] * compiles_for_a_minute)
 
 
 RACES = [("window 11", STEP), ("window 11", VALUE), ("windows 11 + 22", STEP), ("ms_ssim", STEP)]
 
 
-@pytest.mark.parametrize(("task", "mode"), RACES)
+@pytest.mark.parametrize(
+    ("task", "mode", "name"), [race(*each, name) for each in RACES for name in peers.TASKS[each[0]]]
+)
 @each_input
-def test_against_peers(measure, large, device, shape, task, mode):
-    functions, (x, y) = installed(TASKS[task]), images(device, shape)
-    if (mode, device) != (VALUE, "cpu"):
-        functions.pop("scikit-image", None)  # it has only values on the CPU
-    if task == "windows 11 + 22" and not large:
-        del functions["compiled slices"]  # it compiles for a minute
-    for name, function in functions.items():
-        exact = exact_value(device, shape, task, "reflect" if name == "torchmetrics" else "valid")
-        assert abs(function(x.detach().requires_grad_(mode == STEP), y).item() - exact) <= tolerance(name), name
-    measure(title(device, shape, task, mode), timed_calls(functions, x, y, mode), device, x.numel(), peaks=True)
+def test_against_peers(measure, device, shape, task, mode, name):
+    if name == "scikit-image" and (mode, device) != (VALUE, "cpu"):
+        pytest.skip("it has only values on the CPU")
+    function, (x, y) = peers.made(peers.TASKS[task][name]), images(device, shape)
+    exact = exact_value(device, shape, task, "reflect" if name == "torchmetrics" else "valid")
+    assert abs(function(x.detach().requires_grad_(mode == STEP), y).item() - exact) <= peers.tolerance(name)
+    measure(title(device, shape, task, mode), name, timed_call(function, x, y, mode), device, x.numel(), peak=True)
 
 
 def both(convert):
@@ -55,37 +59,59 @@ FEATURES = {
     "cropped": (both(lambda image: torch.nn.functional.pad(image, (3, 3, 3, 3))[..., 3:-3, 3:-3]), {}),
     "zero padding": (None, {"padding": "same"}),
     "reflection": (None, {"padding": "reflect"}),
-    "mask": (None, {}),
+    "mask of 5% dead pixels": (None, {}),
     "l1": (None, {"l1_weight": 1.0}),
     "both gradients": (lambda x, y: (x, y.detach().requires_grad_()), {}),
 }
 
 
-@pytest.mark.parametrize("mode", [STEP, VALUE])
+@pytest.mark.parametrize(
+    ("mode", "name"), [(m, n) for m in (STEP, VALUE) for n in FEATURES if (m, n) != (VALUE, "both gradients")]
+)
 @each_input
-def test_features(measure, device, shape, mode):
-    calls = {}
-    for name, (convert, keywords) in FEATURES.items():
-        x, y = images(device, shape)
-        mask = y[0, 0] != y[0, 0, 100, 100] if name == "mask" else None
-        x, y = convert(x, y) if convert else (x, y)
-        criterion = functools.partial(WeightedMultiWindowSSIM(11, **keywords), mask=mask)
-        assert abs(criterion(x[:1], y[:1]).item() - criterion(x[:1].double(), y[:1]).item()) <= 1e-6, name
-        if mode == STEP or not y.requires_grad:
-            calls[name] = timed_call(criterion, x, y, mode)
-    measure(title(device, shape, "features", mode), calls, device, x.numel())
+def test_features(measure, device, shape, mode, name):
+    (convert, keywords), (x, y) = FEATURES[name], images(device, shape)
+    mask = peers.dead_pixel_mask(x) if name.startswith("mask") else None
+    x, y = convert(x, y) if convert else (x, y)
+    criterion = functools.partial(WeightedMultiWindowSSIM(11, **keywords), mask=mask)
+    assert abs(criterion(x[:1], y[:1]).item() - criterion(x[:1].double(), y[:1]).item()) <= 1e-6
+    measure(title(device, shape, "features", mode), name, timed_call(criterion, x, y, mode), device, x.numel())
 
 
 FUNCTIONS = {"ssim": ssim, "ssim_map": lambda x, y: ssim_map(x, y).mean(), "ms_ssim": ms_ssim}
 
 
+@pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("mode", [STEP, VALUE])
 @each_input
-def test_functions(measure, device, shape, mode):
-    x, y = images(device, shape)
-    for name, function in FUNCTIONS.items():
-        assert abs(function(x[:1], y[:1]).item() - in_float64(function, x[:1], y[:1])) <= 1e-6, name
-    measure(title(device, shape, "functions", mode), timed_calls(FUNCTIONS, x, y, mode), device, x.numel())
+def test_functions(measure, device, shape, mode, name):
+    function, (x, y) = FUNCTIONS[name], images(device, shape)
+    assert abs(function(x[:1], y[:1]).item() - in_float64(function, x[:1], y[:1])) <= 1e-6
+    measure(title(device, shape, "functions", mode), name, timed_call(function, x, y, mode), device, x.numel())
+
+
+FURTHER_SHAPES = {
+    "volumes": [(1, 1, 128, 128, 128), (2, 1, 23, 41, 57), (1, 1, 90, 201, 233)],
+    "a mask": [(3, 1, 97, 131), (2, 2, 901, 1203)],
+    "a range for each image": [(3, 1, 97, 131), (2, 2, 901, 1203)],
+    "ms_ssim": [(2, 1, 181, 203), (2, 2, 901, 1203)],
+}
+FURTHER = [
+    pytest.param(task, shape, name, marks=[pytest.mark.large] * ("compiled" in name), id=f"{task}-{i}-{name}")
+    for task, shapes in FURTHER_SHAPES.items()
+    for i, shape in enumerate(shapes)
+    for name in peers.TASKS[task]
+    if i == 0 or "compiled" not in name
+]
+
+
+@pytest.mark.parametrize(("task", "shape", "name"), FURTHER)
+@pytest.mark.parametrize("device", DEVICES)
+def test_further_kinds(measure, device, task, shape, name):
+    function, (x, y) = peers.made(peers.TASKS[task][name]), images(device, shape)
+    exact = peers.TASKS[task]["fused_ssim"]()(x.double(), y.double()).item()
+    assert abs(function(x.detach().requires_grad_(), y).item() - exact) <= peers.tolerance(name)
+    measure(title(device, shape, "further", task), name, timed_call(function, x, y, STEP), device, x.numel())
 
 
 class EmptyFunction(torch.autograd.Function):
@@ -101,11 +127,12 @@ class EmptyFunction(torch.autograd.Function):
         return torch.empty_like(ctx.saved_tensors[0]), None
 
 
+@pytest.mark.parametrize("name", ["an empty Function", "fused_ssim"])
 @pytest.mark.parametrize("device", DEVICES)
-def test_overhead(measure, device):
+def test_overhead(measure, device, name):
     """On images so small that the host's work is most of the time."""
     shape = (1, 1, 22, 22) if device == "cpu" else (1, 1, 256, 256)
     criterion, (x, y) = WeightedMultiWindowSSIM(), images(device, shape)
     assert abs(criterion(x, y).item() - in_float64(criterion, x, y)) <= 1e-6
-    calls = timed_calls({"an empty Function": EmptyFunction.apply, "fused_ssim": criterion}, x, y, STEP)
-    measure(title(device, shape, "overhead", STEP), calls, device, x.numel())
+    call = timed_call(criterion if name == "fused_ssim" else EmptyFunction.apply, x, y, STEP)
+    measure(title(device, shape, "overhead", STEP), name, call, device, x.numel())

@@ -1,72 +1,122 @@
-"""A training step, with its data loading, beside our own eager float32 step; and translation."""
+"""A training step, with its data loading, and a translation through each interface."""
 
 import itertools
 
 import numpy as np
 import pytest
 import torch
-from cyclegan.training.tasks import CYCLE, PAIRED
 
-from cyclegan.common.devices import choose_device
+from cyclegan.common.devices import choose_device, working_on
 from cyclegan.data import synthetic
-from cyclegan.images.files import write_image
-from cyclegan.training.distributed import Team
+from cyclegan.images.files import write_raster
+from cyclegan.images.raster import make_raster
+from cyclegan.training import train
 from cyclegan.training.loop import batches
-from cyclegan.training.run import run_training
+from cyclegan.training.run import CYCLE, PAIRED
 from cyclegan.training.step import WARM_UP_STEPS, Stepper
-from cyclegan.translation.translator import Translator
+from cyclegan.translation import Translator
 
-from .measuring import DEVICES
+from .measuring import DEVICES, synchronised
 
 # On a CPU, the demo's model: a step of the full one takes many seconds. The fast path is for GPUs.
-MODELS = {"cpu": CYCLE.config.DEMO, "cuda": {}}
+MODELS = {"cpu": {name: CYCLE.config.DEMO[name] for name in ("size", "width", "blocks")}, "cuda": {}}
 SPEEDS = {"cpu": {"eager float32": False}, "cuda": {"fast": True, "eager float32": False}}
-TRAINERS = {"CycleGAN": (CYCLE, True), "CycleGAN without skips": (CYCLE, False), "paired": (PAIRED, True)}
+TRAINERS = {
+    "CycleGAN": (CYCLE, "plain"),
+    "CycleGAN with the paper's networks": (CYCLE, "paper"),
+    "paired": (PAIRED, "plain"),
+}
 STEPS = 10  # timed together, since the host prepares a step while the GPU runs the one before
+FRAMES = 20
+
+
+def mosaic(images):
+    return np.block([[images[(row + 3 * column) % len(images)] for column in range(5)] for row in range(4)])
 
 
 @pytest.fixture(scope="module")
-def data_folder(tmp_path_factory):
+def frames():
+    """Frames of 640 x 512."""
+    rng = np.random.default_rng(0)
+    tiles = [synthetic.render_thermal(synthetic.draw_scene(rng), rng) for _ in range(FRAMES)]
+    return np.stack([mosaic(tiles[index:] + tiles[:index]) for index in range(FRAMES)])
+
+
+@pytest.fixture(scope="module")
+def data_folder(tmp_path_factory, frames):
     root = tmp_path_factory.mktemp("data")
-    for paired in False, True:
-        synthetic.write_set(root, paired, counts={"train": 20})
+    for folder in "trainA", "trainB", "train/visible", "train/infrared":
+        for index, frame in enumerate(frames):
+            write_raster(root / folder / f"{index}.png", make_raster(frame))
     return root
 
 
 @pytest.mark.parametrize(("device", "speed"), [(device, speed) for device in DEVICES for speed in SPEEDS[device]])
-@pytest.mark.parametrize("trainer", TRAINERS)
-def test_step(measure, data_folder, trainer, device, speed):
+@pytest.mark.parametrize("kind", TRAINERS)
+def test_step(measure, data_folder, kind, device, speed):
     torch.compiler.reset()
-    task, skips = TRAINERS[trainer]
-    config = task.config.from_flags({**MODELS[device], "data": str(data_folder), "skips": skips})
-    data = task.data(data_folder, config, choose_device(device), None)
-    stepper = Stepper(task.objective(config, data.units), choose_device(device), SPEEDS[device][speed], Team())
-    stream = enumerate(batches(data, config, Team(), 0))
+    (trainer, networks), place, fast = TRAINERS[kind], choose_device(device), SPEEDS[device][speed]
+    config = trainer.config.from_flags({**MODELS[device], "data": str(data_folder), "networks": networks})
+    data = trainer.data(data_folder, config, place, None)
+    stepper, stream = Stepper(trainer.objective(config, data.units), place, fast), enumerate(batches(data, 0))
 
     def take_steps(count=STEPS):
         for step, (batch, rng) in itertools.islice(stream, count):
             stepper.objective.prepare(step, rng)
-            metrics = stepper(batch, config.learning_rate)
+            metrics = stepper(batch, 1e-4)
         assert metrics.isfinite().all()
         return torch.cuda.max_memory_allocated() if device == "cuda" else None
 
     if device == "cuda":
         torch.cuda.reset_peak_memory_stats()
-    take_steps(WARM_UP_STEPS + 2)
-    title = f"{device}, {trainer} step, {config.size} x {config.size}, width {config.width}"
-    measure.slow(title, speed, take_steps, rounds=5, repeats=STEPS)
+    with working_on(place, tuned=fast, full_precision=False):
+        take_steps(WARM_UP_STEPS + 2)
+        title = f"{device}, {kind} step, {config.size} x {config.size}, width {config.width}"
+        measure.slow(title, speed, take_steps, rounds=5, repeats=STEPS)
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_translation(measure, data_folder, tmp_path, device):
-    flags = {**MODELS[device], "data": str(data_folder), "steps": 1, "device": device, "fast": False}
-    run_training(CYCLE, flags, tmp_path / "run")
-    for index in range(STEPS):
-        write_image(tmp_path / f"in/{index}.png", np.random.default_rng(index).integers(0, 255, (512, 640), np.uint8))
-    translator = Translator(tmp_path / "run", device=device)
+@pytest.fixture(scope="module", params=DEVICES)
+def translator(request, data_folder, tmp_path_factory):
+    run = train(
+        data_folder, tmp_path_factory.mktemp("run"), steps=1, device=request.param, fast=False, **MODELS[request.param]
+    )
+    return Translator(run, device=request.param)
+
+
+def bare_network(translator, frames, **_):
+    x = torch.rand(1, 1, *frames.shape[1:], device=translator.device)
+    return lambda: [translator.translation.generator(x).clean.shape for _ in frames]
+
+
+def in_onnx_runtime(translator, frames, out, **_):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    from cyclegan.translation.onnx_export import export_onnx
+
+    if translator.device.type != "cpu":
+        pytest.skip("ONNX Runtime is timed on the CPU")
+    export_onnx(translator, out / "model.onnx")
+    session = onnxruntime.InferenceSession(out / "model.onnx", providers=["CPUExecutionProvider"])
+    noise = np.random.default_rng(0).standard_normal((1, 3, *frames.shape[1:]), np.float32)
+    return lambda: [session.run(None, {"image": np.float32(frame)[None, None], "noise": noise}) for frame in frames]
+
+
+INTERFACES = {
+    "the bare network": bare_network,
+    "Translator, on an array": lambda translator, frames, **_: lambda: translator(frames),
+    "Translator, on a folder": lambda translator, folder, out, **_: (
+        lambda: range(translator.translate_files(folder, out, overwrite=True))
+    ),
+    "ONNX Runtime": in_onnx_runtime,
+}
+
+
+@pytest.mark.parametrize("name", INTERFACES)
+def test_translation(measure, translator, frames, data_folder, tmp_path, name):
+    work = INTERFACES[name](translator=translator, frames=frames, folder=data_folder / "trainA", out=tmp_path)
 
     def translate():
-        assert translator.translate_files(tmp_path / "in", tmp_path / "out", overwrite=True) == STEPS
+        assert len(work()) == FRAMES
 
-    title = f"{device}, translating a file of 640 x 512, width {translator.generator.architecture['width']}"
-    measure.slow(title, "float32", translate, rounds=3, repeats=STEPS)
+    width, device = translator.translation.generator.architecture.width, translator.device.type
+    title = f"{device}, translating 640 x 512, width {width}"
+    measure.slow(title, name, synchronised(translate, device), rounds=2, repeats=FRAMES)

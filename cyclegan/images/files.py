@@ -81,7 +81,9 @@ def _read_with_pillow(path: Path, only: int | None) -> list[Raster]:
         rasters = []
         for number in range(count) if only is None else [only]:
             file.seek(number)
-            as_stored = file.mode in ("1", "L", "LA", "RGB", "RGBA", "I", "I;16", "F")
+            as_stored = (
+                file.mode in ("1", "L", "LA", "RGB", "RGBA", "I", "I;16", "F") and "transparency" not in file.info
+            )
             frame = file if as_stored else file.convert("RGBA" if file.has_transparency_data else "RGB")
             rasters.append(_with_alpha_as_missing(np.array(frame), orientation))
         return rasters

@@ -1,5 +1,7 @@
 """Tells the scene in an image from what a camera or a tool has put around it: fill values, telemetry, dead pixels."""
 
+import math
+
 import numpy as np
 
 from .raster import Image, with_missing
@@ -24,13 +26,13 @@ def _ends_of_medians(image: Image) -> tuple[float, float]:
         return _ends(image)
     a, b, c = image[:-2], image[1:-1], image[2:]
     lows, middles, highs = np.minimum(np.minimum(a, b), c), _middle(a, b, c), np.maximum(np.maximum(a, b), c)
-    return _ends(
-        _middle(
-            np.maximum(np.maximum(lows[:, :-2], lows[:, 1:-1]), lows[:, 2:]),
-            _middle(middles[:, :-2], middles[:, 1:-1], middles[:, 2:]),
-            np.minimum(np.minimum(highs[:, :-2], highs[:, 1:-1]), highs[:, 2:]),
-        )
+    medians = _middle(
+        np.maximum(np.maximum(lows[:, :-2], lows[:, 1:-1]), lows[:, 2:]),
+        _middle(middles[:, :-2], middles[:, 1:-1], middles[:, 2:]),
+        np.minimum(np.minimum(highs[:, :-2], highs[:, 1:-1]), highs[:, 2:]),
     )
+    low, high = _ends(medians)
+    return _ends(image) if math.isnan(low) else (low, high)  # missing pixels may leave no whole 3 x 3 block
 
 
 def _without_fill_values(image: Image, zero_fills: bool) -> Image:
@@ -38,7 +40,7 @@ def _without_fill_values(image: Image, zero_fills: bool) -> Image:
     for value in low, high:
         if value in _FILL_VALUES or abs(value) > 1e30 or (zero_fills and value == low == 0):
             rest = with_missing(image, np.asarray(np.atleast_3d(image == value).all(2)))
-            rest_low, rest_high = _ends(rest)
+            rest_low, rest_high = _ends_of_medians(rest)
             gap, span = max(rest_low - value, value - rest_high), rest_high - rest_low
             if gap > span > 0 or (value != 0 and not gap <= span):
                 image = rest
@@ -50,7 +52,8 @@ def _telemetry(image: Image, low: float, high: float) -> Image:
     marked = np.zeros(image.shape[:2], bool)
     for lines, marks in (image, marked), (image.swapaxes(0, 1), marked.T):
         for index in range(-_EDGE_LINES, _EDGE_LINES):
-            marks[index] |= ((lines[index] < low) | (lines[index] > high)).mean() > 0.5
+            line = lines[index]
+            marks[index] |= 2 * ((line < low) | (line > high)).sum() > np.isfinite(line).sum()
     return marked
 
 
@@ -69,7 +72,6 @@ def find_scene(image: Image, infrared: bool) -> tuple[Image, float, float]:
             return image, low, high
         if lowest < highest:
             image = with_missing(image, _telemetry(image, lowest, highest))
-    (low, high), (inner_low, inner_high) = _ends(image), _ends_of_medians(image)
-    if (span := inner_high - inner_low) > 0:
-        low, high = low if low >= inner_low - span else inner_low, high if high <= inner_high + span else inner_high
-    return image, low, high
+    low, high = _ends_of_medians(image)
+    near = image[(image >= 2 * low - high) & (image <= 2 * high - low)] if low < high else image
+    return image, *_ends(near)

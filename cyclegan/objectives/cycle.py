@@ -100,7 +100,7 @@ class CycleObjective(Objective):
             terms["polarity"] = POLARITY_WEIGHT * F.relu(POLARITY_MARGIN - likeness).mean()
         if config.direct_ssim_weight:
             terms["direct"] = self.direct_losses[direction](clean, x)[1]
-        if config.anchor_weight and (config.assumes_polarity or self.units.heights):
+        if config.anchor_weight and (config.assumes_polarity or (self.is_plain and self.units.heights)):
             change = clean - (
                 generator.start(x.input()) if isinstance(generator, PlainGenerator) else x.image.mean(1, True)
             )

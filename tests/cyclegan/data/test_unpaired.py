@@ -52,7 +52,7 @@ def test_a_mixed_and_cluttered_folder(tmp_path):
     for name in "Thumbs.db", "._a.png", "notes.txt", ".DS_Store":
         (folder / name).write_bytes(b"clutter")
     Image.fromarray(grey).convert("RGBA").save(folder / "alpha.png")
-    tifffile.imwrite(write_folder(tmp_path / "Train-B", {"b.png": RAMP}) / "stack.tif", [RAMP + 1, RAMP + 2])
+    tifffile.imwrite(write_folder(tmp_path / "Train-B", {"b.png": RAMP}) / "stack.tif", np.stack([RAMP + 1, RAMP + 2]))
     with pytest.warns(Note, match="skipped: 1 .txt$"):
         data = open_data(tmp_path, cache_gib=0)
     assert [extent.page.path.name for extent in data.train["A"].extents] == ["a.JPG", "alpha.png", "b.jpg", "ü 温.png"]
