@@ -56,7 +56,8 @@ def headline():
         f"On two CPU cores, computing the loss and its gradient for one 1080p colour frame takes "
         f"**{duration(rows[OURS].seconds)}**. That is {rounded(libraries)} times as\nfast as the fastest SSIM library "
         f"that we measured, and {rounded(compiled)} times as fast as the formula under `torch.compile`.\n"
-        f"The only memory that it needs is the gradient's. The others need {peaks[0]:.0f} to {peaks[-1]:.0f} times as much."
+        f"It needs memory for {rows[OURS].peak:.0f} more image, the gradient. "
+        f"The others need it for {peaks[0]:.0f} to {peaks[-1]:.0f}."
     )
 
 

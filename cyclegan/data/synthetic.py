@@ -103,7 +103,8 @@ def observe(emitted: Image, sensor: Sensor, rng: np.random.Generator) -> Image:
 
 def render_thermal(scene: Image, rng: np.random.Generator) -> Image:
     """Returns a scene as 8-bit infrared, through the demo's sensor."""
-    return (255 * observe(radiance(scene, rng), SENSOR, rng).clip(0, 1)).round().astype(np.uint8)
+    levels: Image = 255 * observe(radiance(scene, rng), SENSOR, rng).clip(0, 1)
+    return levels.round().astype(np.uint8)
 
 
 def write_set(root: Path, paired: bool, counts: dict[str, int] = COUNTS) -> None:
