@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -33,6 +35,17 @@ def emulated(names):
 
 def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="also run the long sweeps and the other compilers")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config):
+    """The whole suite runs on every core, unless -n says otherwise."""
+    whole_suite = not config.option.file_or_dir and not hasattr(config, "workerinput")
+    if whole_suite and getattr(config.option, "numprocesses", 0) is None and not config.option.usepdb:
+        config.option.numprocesses = min(4, len(os.sched_getaffinity(0)))
+    if getattr(config.option, "numprocesses", 0):
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or waiting threads would spin on the workers' cores
+    return (yield)
 
 
 def pytest_collection_modifyitems(config, items):

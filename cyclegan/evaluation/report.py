@@ -36,10 +36,12 @@ def _badness(evaluation: Evaluation, name: str) -> tuple[str, Any]:
 
 
 def _panels(evaluation: Evaluation, measured: MeasuredSet, index: int) -> dict[str, Image]:
-    """Returns an image between its source and its truth. A thin band is stretched, by one factor for all of them."""
+    """Returns an image between its source and its truth. Those that share a thin band are stretched alike."""
     partners = {other: evaluation.sets[other].images[indices[index]] for other, indices in measured.partners.items()}
     found = {"source": partners.get(SOURCE), "generated": measured.images[index], "true": partners.get(REAL)}
-    return _stretched(evaluation, {title: image for title, image in found.items() if image is not None})
+    panels = {title: image for title, image in found.items() if image is not None}
+    own_scale = SOURCE in panels and evaluation.sets[SOURCE].images.domain != measured.images.domain
+    return panels | _stretched(evaluation, {t: image for t, image in panels.items() if not (own_scale and t == SOURCE)})
 
 
 def _stretched(evaluation: Evaluation, images: dict[str, Image]) -> dict[str, Image]:

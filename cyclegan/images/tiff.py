@@ -2,8 +2,9 @@
 
 import io
 import math
+import os
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,30 +25,41 @@ _ALPHAS = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
 def read_tiff(path: Path, only: int | None) -> list[Raster]:
     """Returns each image of a TIFF file, or `only` the one with that number. Overviews and masks are no images."""
     with tifffile.TiffFile(path) as file:
-        if not file.pages:
-            raise ValueError("it has no pages")
-        if file.is_imagej or file.is_shaped or file.is_stk:
-            series = file.series[0]
-            if series.is_truncated:  # a stack that has a directory for its first frame only
-                count = series.size // series.keyframe.size
-                numbers = range(count) if only is None else [only]
-                return [_decode(path, series.keyframe, partial(_read_frame, file, series, i), None) for i in numbers]
-
-        pages: list[Any] = [page.aspage() for page in file.pages]
-        pages = [page for page in pages if not page.is_reduced] or pages[:1]
-        images = [
-            (page, after if after is not None and after.is_mask else None)
-            for page, after in zip(pages, [*pages[1:], None], strict=True)
-            if not page.is_mask
-        ]
-        _check_whole(file, len(images))
-        wanted = images if only is None else [images[only]]
-        return [_decode(path, page, partial(page.asarray, squeeze=False), mask) for page, mask in wanted]
+        status = os.fstat(file.filehandle.fileno())
+        version = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+        # Listing a long stack takes far longer than reading one of its frames.
+        images = _list_images(file) if only is None else [_list_images_again(path, version)[only]]
+        rasters = []
+        for index, mask, frame in images:
+            page: Any = file.pages.get(index)
+            read = partial(page.asarray, squeeze=False) if frame is None else partial(_read_frame, page, frame)
+            rasters.append(_decode(path, page, read, None if mask is None else file.pages.get(mask)))
+        return rasters
 
 
-def _read_frame(file: Any, series: Any, number: int) -> Image:
-    page = series.keyframe
-    file.filehandle.seek(series.dataoffset + number * page.nbytes)
+def _list_images(file: Any) -> list[tuple[int, int | None, int | None]]:
+    """Returns each image's page, its mask's page, and its number if the whole stack has only one page."""
+    if (file.is_imagej or file.is_shaped or file.is_stk) and len(file.pages) == 1 and file.series[0].is_truncated:
+        return [(0, None, frame) for frame in range(file.series[0].size // file.pages[0].size)]
+    pages = [page for page in map(file.pages.get, range(len(file.pages))) if not page.is_reduced] or [file.pages[0]]
+    images = [
+        (page.index, after.index if after is not None and after.is_mask else None, None)
+        for page, after in zip(pages, [*pages[1:], None], strict=True)
+        if not page.is_mask
+    ]
+    _check_whole(file, len(images))
+    return [*images]
+
+
+@lru_cache(maxsize=256)
+def _list_images_again(path: Path, version: object) -> list[tuple[int, int | None, int | None]]:
+    with tifffile.TiffFile(path) as file:
+        return _list_images(file)
+
+
+def _read_frame(page: Any, number: int) -> Image:
+    file = page.parent
+    file.filehandle.seek(page.dataoffsets[0] + number * page.nbytes)
     frame: Image = file.filehandle.read_array(file.byteorder + page.dtype.char, page.size)
     return frame.reshape(page.shaped)
 

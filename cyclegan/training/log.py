@@ -78,12 +78,12 @@ class RunLog:
     def show(self, step: int, columns: dict[str, Tensor], stretched: bool) -> None:
         """Writes a grid with a row for each sample, from titled columns of shape (N, 1 or 3, H, W).
 
-        Their range is [-1, 1] or, if `stretched`, that of each half of a row, so that a thin band can be seen.
+        Their range is [-1, 1] or, if `stretched`, each image's own, so that a thin band can be seen.
         """
         cells = torch.stack([column.float().expand(-1, 3, -1, -1) for column in columns.values()], 1)
-        for part in cells.split(3 if len(columns) == 6 else len(columns), 1) if stretched else ():
-            low, high = part.amin((1, 2, 3, 4), keepdim=True), part.amax((1, 2, 3, 4), keepdim=True)
-            part.copy_(2 * (part - low) / (high - low).clamp_min(1e-9) - 1)
+        if stretched:
+            low, high = cells.amin((2, 3, 4), keepdim=True), cells.amax((2, 3, 4), keepdim=True)
+            cells = 2 * (cells - low) / (high - low).clamp_min(1e-9) - 1
         cells = F.pad(cells.clamp(-1, 1), (1, 1, 1, 1), value=1)
         grid = F.pad(cells.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2), (0, 0, _TITLE_HEIGHT, 0), value=1)
         picture = PIL.Image.fromarray(((grid + 1) * 127.5).round().byte().permute(1, 2, 0).cpu().numpy())

@@ -1,5 +1,7 @@
 """Scores each checkpoint on held-out images, and keeps the best model."""
 
+import math
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +22,7 @@ _SIDE, _MOST_CROPS = 128, 64
 # A later model is better in ways that these scores miss, so it wins unless its score is worse by more than this.
 MARGIN = 0.5
 _EDGE_WEIGHT = 3.0  # in dB for an edge agreement of 0
-_COLLAPSED = 0.02  # of the real images' contrast
+_COLLAPSED = 0.02  # of the contrast in the sources and in the real images
 
 
 class Scores(NamedTuple):
@@ -49,9 +51,12 @@ class Scorer:
         count = min(max(4, affordable), _MOST_CROPS * _SIDE**2 // side**2 + 1, max(map(len, data.held_out.values())))
         self.samples = [data.crop(data.load(position, held_out=True), None, side) for position in range(count)]
         self.real = [data.units.domains["B"].to_unit_range(y[0].cpu().numpy()) for _, y in self.samples]
-        self.lowest = float("inf")
+        # Scores on other images, as after a resume with other data, cannot be compared with these.
+        self.images = zlib.crc32(b"".join(crop.cpu().numpy().tobytes() for sample in self.samples for crop in sample))
+        self.lowest = math.inf
         with suppress(UserError, OSError):  # a missing or damaged best model is replaced
-            self.lowest = load_description(self.path, "model")["lowest_badness"]
+            best = load_description(self.path, "model")
+            self.lowest = best["lowest_badness"] if best["scored_images"] == self.images else math.inf
 
     @torch.no_grad()
     def _translated(self, stepper: Stepper) -> tuple[list[Image], list[Image]]:
@@ -61,7 +66,7 @@ class Scorer:
             crops = objective.encode_with_seed((x[None], y[None]), seed)["A"]
             image = objective.render("AtoB", crops, stepper.exported).image
             values = objective.encoder("B").decode(image)[0, 0].masked_fill(x[0].isnan(), torch.nan)
-            sources.append(crops.image[0].mean(0).masked_fill(x[0].isnan(), torch.nan).cpu().numpy())
+            sources.append((crops.image[0].mean(0) / 2 + 0.5).masked_fill(x[0].isnan(), torch.nan).cpu().numpy())
             results.append(self.data.units.domains["B"].to_unit_range(values.cpu().numpy()))
         return sources, results
 
@@ -79,10 +84,10 @@ class Scorer:
             np.mean([float(np.nanstd(image)) for image in images if np.isfinite(image).any()] or [0])
             for images in (sources, generated, self.real)
         )
-        return Scores(measures, bool(before > 1e-6 and after < _COLLAPSED * wanted))
+        return Scores(measures, bool(after < _COLLAPSED * min(before, wanted) - 1e-7))
 
     def keep_if_best(self, scores: Scores, model: Model) -> None:
         """Writes the model as the run's best, unless an earlier one scored clearly better."""
         if scores.badness <= self.lowest + MARGIN:
             self.lowest = min(self.lowest, scores.badness)
-            save_model(self.path, model, scores=scores.measures, lowest_badness=self.lowest)
+            save_model(self.path, model, scores=scores.measures, lowest_badness=self.lowest, scored_images=self.images)
