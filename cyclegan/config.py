@@ -226,9 +226,9 @@ class CycleConfig(Config):
         "size": 64,
         "width": 16,
         "blocks": 3,
-        "steps": 1200,
+        "steps": 2000,
         "learning_rate": 5e-4,
-        "save_every": 400,
+        "save_every": 500,
     }
 
     contrast: float = option(DATA, 0.2, "Changes each crop's contrast at random, by up to this share.")

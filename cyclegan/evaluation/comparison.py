@@ -94,6 +94,8 @@ def _distances(measured: MeasuredSet, real: MeasuredSet, feature_count: int) -> 
     if accuracy := detector_accuracy(*sides(measured.patches, real.patches)):
         estimates["detector_accuracy"] = accuracy
     points = sides(measured.points, real.points)
+    if REAL in measured.partners:  # an image's nearest neighbour would be its own partner
+        points = measured.points[::2], real.points[measured.partners[REAL][1::2]]
     if min(map(len, points)) > 1:
         estimates["neighbour_accuracy"] = neighbour_accuracy(*points)
     if measured.features is not None and real.features is not None:

@@ -7,16 +7,17 @@ import numpy as np
 from ..images.raster import Image
 
 _BLOCK = 8
+_QUARTILE = 0.82  # of the blocks' powers, for white noise of power 1
 _MOST_LINES = 256  # of a larger image, only the middle is measured
 
 
 def _noise(image: Image) -> float:
-    """Returns the deviation of the finest diagonal detail, which stripes lack, in the flatter half of the image."""
+    """Returns the deviation of the finest diagonal detail, which stripes lack, in the flattest parts of the image."""
     squares = np.square(np.diff(np.diff(image, axis=0), axis=1)) / 4
     rows, columns = (side // _BLOCK for side in squares.shape)
     cut = squares[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns * _BLOCK)
     blocks = cut.sum(1).reshape(rows, columns, _BLOCK).sum(2) / _BLOCK**2
-    return math.sqrt(np.median(blocks[known])) if (known := np.isfinite(blocks)).any() else math.nan
+    return math.sqrt(np.quantile(blocks[known], 0.25) / _QUARTILE) if (known := np.isfinite(blocks)).any() else math.nan
 
 
 def _column_striping(image: Image) -> float:

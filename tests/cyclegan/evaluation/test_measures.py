@@ -251,3 +251,10 @@ def test_missing_pixels_count_in_no_measure():
     )
     for name, tolerance in {"psnr": 1e-5, "brightness": 1e-5, "contrast": 1e-5, "noise": 0.03, "ssim": 0.1}.items():
         assert found[name].value == pytest.approx(wanted[name].value, rel=tolerance)
+
+
+def test_true_partners_are_not_each_others_neighbours():
+    images = synthetic_infrared()[:60]
+    assert evaluate(images, images, paired=True).sets["generated"].metrics["neighbour_accuracy"].value == pytest.approx(
+        0.5, abs=0.15
+    )
