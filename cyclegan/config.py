@@ -213,15 +213,8 @@ class CycleConfig(Config):
         "rotate": False,
         "flip": True,
     }
-    # A photograph holds much that infrared does not, which a strong cycle would hide in the output.
-    PHOTOGRAPH: ClassVar[Flags] = {
-        "cycle_weight": 1.0,
-        "ssim_weight": 0.2,
-        "identity_weight": 0.0,
-        "anchor_weight": 3.0,
-        "spectrum_weight": 0.0,
-        "rotate": False,
-    }
+    # With a weaker cycle than this, a generator may ignore the photograph and paint with its noise.
+    PHOTOGRAPH: ClassVar[Flags] = {"cycle_weight": 3.0, "identity_weight": 0.0, "anchor_weight": 1.0, "rotate": False}
     DEMO: ClassVar[Flags] = {
         "size": 64,
         "width": 16,

@@ -13,7 +13,7 @@ from ..images.ranges import share_units
 from ..images.reader import Reader
 from ..images.tones import trends_contradict
 from . import baseline
-from .bootstrap import Estimates, bootstrap, means
+from .bootstrap import Estimates, bootstrap, mean_of, means
 from .detector import detector_accuracy
 from .embedding import neighbour_accuracy, principal_components, some_of
 from .image_sets import Images, ImageSet, open_set
@@ -31,7 +31,8 @@ def _ratios(measured: MeasuredSet) -> Estimates:
     for name, column in zip(("targets_kept", "targets_against_truth"), _INPUTS_OF_RATIOS, strict=True):
         if column in measured.columns:
             rows = np.column_stack([measured.columns["target_contrast"], measured.columns[column]])
-            if len(rows := rows[np.isfinite(rows).all(1)]) and rows[:, 1].mean() > 0:
+            rows = rows[np.isfinite(rows).all(1)]
+            if len(rows) and mean_of(rows[:, 1]).low > 0:  # what is bright in a photograph need not be hot at all
                 ratio = bootstrap(lambda drawn: {"ratio": drawn[:, 0].mean() / max(drawn[:, 1].mean(), 1e-30)}, rows)
                 estimates[name] = ratio["ratio"]
     return estimates

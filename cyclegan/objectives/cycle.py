@@ -41,11 +41,8 @@ class CycleObjective(Objective):
             colours = units.domains[target].channels
             inputs = colours + units.heights
             if self.is_plain:
-                # A render's levels are given, and no scene may be warmed to look more usual.
-                steers_level = not self.generator(direction).architecture.follows_input
-                self.discriminators[direction] = EnergyDiscriminator(
-                    inputs, colours, config.width, units.contrasts[target], steers_level
-                )
+                contrast = units.contrasts[target]
+                self.discriminators[direction] = EnergyDiscriminator(inputs, colours, config.width, contrast)
                 self.pools[direction] = Replay(config.pool, config.batch, (2 * inputs, size, size))
             else:
                 self.discriminators[direction] = PatchGAN(inputs, config.width)
