@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..images.tones import trends_contradict
-from .bootstrap import Estimate, Estimates
+from .bootstrap import Estimate, Estimates, means
 from .results import BASELINE, REAL, SOURCE, Evaluation, MeasuredSet
 
 # The measures on which sets are compared, as a sentence names them. More is better only for PSNR.
@@ -16,6 +16,7 @@ COMPARED = {
     "psnr": "PSNR",
 }
 _FAR_IN_DB = 3.0
+_ZERO = Estimate(0, 0, 0)
 
 
 class Verdict(NamedTuple):
@@ -33,11 +34,18 @@ def _listed(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def _compare(ours: Estimates, theirs: Estimates, names: list[str], title: str) -> tuple[str, str]:
+def _psnr_lead(ours: MeasuredSet, theirs: MeasuredSet) -> Estimate:
+    """Images differ far more than models do, so the difference is taken image by image."""
+    by_name = dict(zip(theirs.images.names, theirs.columns["psnr"], strict=True))
+    leads = ours.columns["psnr"] - np.array([by_name.get(name, np.nan) for name in ours.images.names])
+    return means({"lead": leads}).get("lead", _ZERO)
+
+
+def _compare(ours: MeasuredSet, theirs: MeasuredSet, names: list[str], title: str) -> tuple[str, str]:
     """Returns the outcome against a yardstick, and the sentence that says it."""
     nearer, further, unclear = list[str](), list[str](), list[str]()
-    for name in (name for name in names if name in ours and name in theirs):
-        a, b = (theirs[name], ours[name]) if name == "psnr" else (ours[name], theirs[name])
+    for name in (name for name in names if name in ours.metrics and name in theirs.metrics):
+        a, b = (_ZERO, _psnr_lead(ours, theirs)) if name == "psnr" else (ours.metrics[name], theirs.metrics[name])
         (nearer if a.is_clearly_below(b) else further if b.is_clearly_below(a) else unclear).append(COMPARED[name])
     if not nearer and not further:
         return "cannot tell", f"We cannot tell whether it is nearer to real than {title}."
@@ -84,7 +92,7 @@ def _faults(evaluation: Evaluation, measured: MeasuredSet) -> dict[str, str]:
     if "negative" not in faults and trends_contradict(*(values[np.isfinite(values)] for values in trends)):
         which = "hot" if value("vertical_trend") > 0 else "cold"
         faults["sky"] = f"The top of its frames, such as the sky, is {which} where that of real frames is not."
-    excess = metrics.get("high_band_excess", Estimate(0, 0, 0))
+    excess = metrics.get("high_band_excess", _ZERO)
     if excess.high < -_FAR_IN_DB:
         faults["blurred"] = f"It is blurred: its fine detail is {-excess.value:.1f} dB too weak."
     if excess.low > _FAR_IN_DB:
@@ -128,7 +136,7 @@ def verdict_on(evaluation: Evaluation, name: str = "generated") -> Verdict:
         # A baseline that was fitted on the very images that judge it has their spectrum and their tone.
         fair = [*COMPARED] if evaluation.settings["train"] else ["detector_accuracy"]
         for key, names, title in (SOURCE, [*COMPARED], "the untouched source"), (BASELINE, fair, f"the {BASELINE}"):
-            against[key], sentence = _compare(measured.metrics, sets[key].metrics, names, title)
+            against[key], sentence = _compare(measured, sets[key], names, title)
             sentences.append(sentence)
     sentences += _from_real(measured.metrics, sets[REAL].metrics)
     if SOURCE not in sets:

@@ -55,9 +55,9 @@ def _summary(rows: list[Row], verdicts: dict[Run, Verdict]) -> list[str]:
     for yardstick, title in (SOURCE, "the untouched source"), (BASELINE, f"the {BASELINE}"):
         better = ", ".join(row.name for row in rows if beats(row.name, yardstick))
         sentences.append(
-            f"Most seeds of these presets are nearer to real than {title}, and further in no measure: {better}."
+            f"These presets mostly beat {title} in some measure, and clearly lose in none: {better}."
             if better
-            else f"No preset is clearly nearer to real than {title}."
+            else f"No preset beats {title} in one measure without losing in another."
         )
     sentences.append(f"The first in the ranking is {rows[0].name}.")
     return sentences + [
