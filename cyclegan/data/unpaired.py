@@ -47,8 +47,11 @@ class UnpairedData(Data):
 
     def load(self, position: int, held_out: bool = False) -> Batch:
         sets = self.held_out if held_out else self.train
-        seed = 0 if held_out else self.config.seed
-        return tuple(sets[name][shuffled(position, len(sets[name]), seed, i)] for i, name in enumerate("AB"))
+        # Held-out sets of one size get one order, so that true partners are scored together.
+        seed, streams = (0, (0, 0)) if held_out else (self.config.seed, (0, 1))
+        return tuple(
+            sets[name][shuffled(position, len(sets[name]), seed, i)] for name, i in zip("AB", streams, strict=True)
+        )
 
     def crop(self, frames: Batch, rng: np.random.Generator | None, size: int | None = None) -> Batch:
         return tuple(

@@ -25,7 +25,7 @@ from .stopping import Forgiving
 
 CONFIG_FILE, METRICS_FILE, SAMPLES = "config.json", "metrics.jsonl", "samples"
 _SHOWN = "gan", "cycle", "reconstruction", "ssim", "discriminator", "critic", "correlation"
-_TITLE_HEIGHT = 14
+_TITLE_HEIGHT, _TITLE_WIDTH = 14, 60
 
 
 def tensorboard_writer_type() -> Any:
@@ -84,7 +84,7 @@ class RunLog:
         if stretched:
             low, high = cells.amin((2, 3, 4), keepdim=True), cells.amax((2, 3, 4), keepdim=True)
             cells = 2 * (cells - low) / (high - low).clamp_min(1e-9) - 1
-        cells = F.pad(cells.clamp(-1, 1), (1, 1, 1, 1), value=1)
+        cells = F.pad(cells.clamp(-1, 1), (1, max(1, _TITLE_WIDTH - cells.shape[-1]), 1, 1), value=1)
         grid = F.pad(cells.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2), (0, 0, _TITLE_HEIGHT, 0), value=1)
         picture = PIL.Image.fromarray(((grid + 1) * 127.5).round().byte().permute(1, 2, 0).cpu().numpy())
         for i, title in enumerate(columns):
