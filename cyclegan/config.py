@@ -214,7 +214,7 @@ class CycleConfig(Config):
         "flip": True,
     }
     # With a weaker cycle than this, a generator may ignore the photograph and paint with its noise.
-    PHOTOGRAPH: ClassVar[Flags] = {"cycle_weight": 3.0, "identity_weight": 0.0, "anchor_weight": 1.0, "rotate": False}
+    PHOTOGRAPH: ClassVar[Flags] = {"cycle_weight": 3.0, "identity_weight": 0.0, "anchor_weight": 5.0, "rotate": False}
     DEMO: ClassVar[Flags] = {
         "size": 64,
         "width": 16,

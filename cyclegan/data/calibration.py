@@ -52,6 +52,10 @@ def _crop_size(train: dict[str, Frames], config: Config) -> int:
     return size
 
 
+def _contradict(surveys: dict[str, Survey]) -> bool:
+    return trends_contradict(*(np.array([*map(vertical_trend, each.pixels)]) for each in surveys.values()))
+
+
 def _brighter_means_hotter(surveys: dict[str, Survey], config: Config, paired: bool) -> bool:
     if not config.assumes_polarity or config.source or config.tone_curve == "inverted":
         return config.assumes_polarity
@@ -61,9 +65,9 @@ def _brighter_means_hotter(surveys: dict[str, Survey], config: Config, paired: b
         x, y = np.nan_to_num(pairs - _known_mean(pairs, 2)[..., None])
         correlations = (x * y).sum(1) / np.sqrt((x * x).sum(1) * (y * y).sum(1) + 1e-30)
         return bool(np.median(correlations) > 0.5) or config.tone_curve != "auto"
-    if trends_contradict(*(np.array([*map(vertical_trend, pixels)]) for pixels in (source, real))):
+    if _contradict(surveys):
         raise UserError(
-            "one set is bright at the top of the frame where the other is dark, as with a bright sky that is cold, so "
+            "the top of the frame is far darker in one set than in the other, as with a bright sky that is cold, so "
             "brighter does not seem to mean hotter. For photographs, add --source photograph. For black-hot infrared, "
             f"add {'--tone-curve inverted' if config.networks == 'plain' else '--no-keep-polarity'}. "
             "To train on them as renders all the same, add --source render"
@@ -130,7 +134,9 @@ def _new_units(base: Units, surveys: dict[str, Survey], config: Config, paired: 
     if follows:
         return dataclasses.replace(units, tone_curve=_tone_curve(kind, domains, surveys))
     profiles = {name: _profile(surveys[name].pixels, domains[name], 5 * units.heights) for name in "AB"}
-    return dataclasses.replace(units, profiles=profiles)
+    # The cycle is as good with either sign of the detail. Left to chance, some seeds would keep the sky bright.
+    gain = (-0.5 if _contradict(surveys) else 0.5) if config.source == "photograph" and not paired else 0.0
+    return dataclasses.replace(units, profiles=profiles, detail_gain=gain)
 
 
 def calibrate(

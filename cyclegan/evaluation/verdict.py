@@ -90,8 +90,8 @@ def _faults(evaluation: Evaluation, measured: MeasuredSet) -> dict[str, str]:
             faults["flattened"] = "Its level is flattened: warm and cold scenes come out equally bright."
     trends = [each.columns["vertical_trend"] for each in (measured, real)]
     if "negative" not in faults and trends_contradict(*(values[np.isfinite(values)] for values in trends)):
-        which = "hot" if value("vertical_trend") > 0 else "cold"
-        faults["sky"] = f"The top of its frames, such as the sky, is {which} where that of real frames is not."
+        which = "hot" if value("vertical_trend") > value("vertical_trend", real) else "cold"
+        faults["sky"] = f"The top of its frames, such as the sky, is too {which}."
     excess = metrics.get("high_band_excess", _ZERO)
     if excess.high < -_FAR_IN_DB:
         faults["blurred"] = f"It is blurred: its fine detail is {-excess.value:.1f} dB too weak."

@@ -40,10 +40,11 @@ def vertical_trend(image: Image) -> float:
 
 
 def trends_contradict(first: Image, second: Image) -> bool:
-    """Says whether one set is clearly brighter at the top and the other at the bottom, given each image's trend."""
+    """Says whether the top of the frame is far darker in one set than in the other, given each image's trend.
 
-    def direction(trends: Image) -> float:
-        clear = len(trends) >= 4 and abs(trends.mean()) > max(0.25, 3 * trends.std() / np.sqrt(len(trends) - 1))
-        return float(np.sign(trends.mean())) if clear else 0.0
-
-    return direction(first) * direction(second) < 0
+    Street photographs by day and by night have no trend on average, while their infrared has a strong one.
+    """
+    if min(len(first), len(second)) < 4:
+        return False
+    chance = np.sqrt(sum(trends.var(ddof=1) / len(trends) for trends in (first, second)))
+    return bool(abs(first.mean() - second.mean()) > max(0.7, 3 * chance))

@@ -31,6 +31,7 @@ class Units:
     contrasts: dict[str, float] = dataclasses.field(default_factory=dict)  # each domain's typical local contrast
     # Each domain's mean level as a polynomial in the height. There are none if brighter means hotter.
     profiles: dict[str, tuple[float, ...]] = dataclasses.field(default_factory=dict)
+    detail_gain: float = 0.0  # with those, how much of a photograph's detail a generator starts from
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Units":

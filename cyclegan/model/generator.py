@@ -22,6 +22,7 @@ class Architecture:
     output_contrast: float = 1.0
     # The output starts from the input if this is empty, and otherwise from this polynomial in the height.
     profile: tuple[float, ...] = ()
+    detail_gain: float = 0.0  # the share of the input's detail that is added to that polynomial
 
     @property
     def follows_input(self) -> bool:

@@ -94,6 +94,7 @@ class Objective(nn.Module, ABC):
             input_contrast=units.contrasts.get(source, 1),
             output_contrast=units.contrasts.get(target, 1),
             profile=units.profiles.get(target, ()),
+            detail_gain=units.detail_gain,
         )
 
     def generator(self, direction: str) -> Generator:

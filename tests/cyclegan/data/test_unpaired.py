@@ -151,6 +151,7 @@ def test_a_bright_sky_over_a_cold_one_needs_a_decision(tmp_path):
         open_data(tmp_path)
     photographs = open_data(tmp_path, source="photograph").units
     assert (photographs.domains["A"].channels, photographs.heights, photographs.tone_curve) == (3, True, ())
+    assert photographs.detail_gain < 0
     assert np.polyval(photographs.profiles["B"], 0.6) < np.polyval(photographs.profiles["B"], -0.6) - 0.5
     for flags, sign in ({"source": "render"}, 1), ({"tone_curve": "inverted"}, -1):
         assert (sign * np.diff(np.array(open_data(tmp_path, **flags).units.tone_curve)[:, 1]) > 0).all()
@@ -212,3 +213,11 @@ def test_a_folder_of_several_cameras_is_refused(tmp_path):
         shutil.copy(REAL_DATA / "cameras" / name, tmp_path / "trainB")
     with pytest.raises(UserError, match="different units"):
         open_data(tmp_path, {})
+
+
+@needs_real_data
+def test_real_street_photographs_do_not_train_as_renders(tmp_path):
+    for name, folder in ("A", "visible"), ("B", "infrared"):
+        (tmp_path / f"train{name}").symlink_to(REAL_DATA / "paired-road/train" / folder)
+    with pytest.raises(UserError, match="--source photograph"):
+        open_data(tmp_path)
