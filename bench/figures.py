@@ -90,7 +90,7 @@ def inputs():
             for found in steps, values:
                 cells += [rounded(1e9 * found[OURS].seconds / found[OURS].pixels)]
                 cells += [f"{rounded(ratio(found, name))}x" for name in found if name != OURS]
-            rows.append(cells)
+            rows.append(cells + [""] * (5 - len(cells)))
     header = ["Input", "Step, ns a pixel", "Value, ns a pixel", "frame-analytics", "compiled slices"]
     return markdown(header, rows)
 
