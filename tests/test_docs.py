@@ -21,5 +21,6 @@ def test_figures_are_the_saved_ones(page):
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text()):
         target = page.parent / name if name else page
-        headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+        assert target.is_file()
+        headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]

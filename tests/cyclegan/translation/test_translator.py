@@ -29,7 +29,7 @@ def test_one_result_for_each_file(trained, tmp_path):
 
 
 def test_each_page_gets_a_result(trained, tmp_path):
-    tifffile.imwrite(tmp_path / "stack.tif", [noise(), noise(seed=1)])
+    tifffile.imwrite(tmp_path / "stack.tif", np.stack([noise(), noise(seed=1)]))
     assert Translator(trained).translate_files(tmp_path / "stack.tif", tmp_path) == 2
     assert np.array_equal(read(tmp_path / "stack.page0002.png"), Translator(trained)([noise(), noise(seed=1)])[1])
 
