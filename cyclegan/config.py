@@ -219,7 +219,7 @@ class CycleConfig(Config):
         "size": 64,
         "width": 16,
         "blocks": 3,
-        "steps": 2000,
+        "steps": 1700,
         "learning_rate": 5e-4,
         "save_every": 500,
     }
