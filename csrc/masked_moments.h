@@ -136,8 +136,13 @@ SSIM_INLINE W masked_moments(const Taps<Tap>& taps, int size, Weight weight, Ite
   // The middle items make a good pivot unless the mask is sparse. No item has a weight above 1.
   const int middle = lesser(size, 4 + size % 2), side = (size - middle) / 2;
   for_each_tap<K>(middle, [&](int i, bool first) SSIM_LAMBDA { add_to_pivot(side + i, first); });
-  if (side > 0 && any_of(total < W{} + 0.0625f))
+  if (const auto sparse = total < W{} + 0.0625f; side > 0 && any_of(sparse)) {
+    const W middle_total = total;
+    const Pair<W> middle_pivot = pivot;
     for_each_tap<K>(side, [&](int i, bool) SSIM_LAMBDA { add_to_pivot(i, false), add_to_pivot(size - 1 - i, false); });
+    // A lane's result must not depend on the other lanes, some of which hold what an earlier call left.
+    total = select(sparse, total, middle_total), pivot = select(sparse, pivot, middle_pivot);
+  }
   pivot = inverse_weight(total, reciprocal) * pivot;
   settle(pivot);
 

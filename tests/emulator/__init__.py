@@ -26,6 +26,7 @@ class Machine(NamedTuple):
     shared_bytes: int = 0  # none on a CPU
     instruction_set: str = ""
     block_width: int = 0
+    poison: int = 0xFF  # each byte of the CPU kernel's scratch before a call; these make NaN
 
 
 RTX_3090 = Machine(82, 99 * 1024)
@@ -62,7 +63,7 @@ class Emulator:
     def call(self, job, message, outputs):
         machine = self.machine
         return self.program.call(
-            (job, machine.multiprocessors, machine.shared_bytes, machine.block_width, message), outputs
+            (job, machine.multiprocessors, machine.shared_bytes, machine.block_width, machine.poison, message), outputs
         )
 
     def Evaluator(self, settings):

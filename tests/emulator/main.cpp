@@ -11,6 +11,14 @@
 using namespace ssim;
 using Bytes = std::vector<char>;  // of the exact size, so that ASan sees an overrun
 
+// The CPU kernel's scratch is all that is allocated with an alignment. It starts as these bytes.
+int poison = 0;
+
+void* operator new[](size_t bytes, std::align_val_t alignment) {
+  return std::memset(operator new(bytes, alignment), poison, bytes);
+}
+void operator delete[](void* memory, std::align_val_t alignment) noexcept { operator delete(memory, alignment); }
+
 double number() {
   double value = 0;
   std::cin.read(reinterpret_cast<char*>(&value), sizeof value);
@@ -107,6 +115,7 @@ int main() {
   for (int64_t job; job = integer(), std::cin;) {
     emulator::multiprocessors = int(integer()), emulator::shared_limit = int(integer());
     [[maybe_unused]] const int block_width = int(integer());
+    poison = int(integer());
 #ifdef SSIM_WITH_CUDA
     cuda::force_block_width(block_width);
 #endif

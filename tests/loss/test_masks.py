@@ -7,6 +7,7 @@ import torch
 
 from fused_ssim import WeightedMultiWindowSSIM, ssim, ssim_map
 
+from ..emulator import Machine
 from . import oracle
 from .oracle import assert_close, check_loss, differentiate
 from .scenes import flat_bright, textured
@@ -114,3 +115,28 @@ def test_weights_that_need_a_gradient_get_it(device):
     )
     kept = y.cpu() > 0
     torch.testing.assert_close(found.gradients[0][kept], exact.gradients[0][kept].float())
+
+
+def test_a_masked_call_repeats_bit_for_bit_after_another(device):
+    x, y = textured((1, 1, 256, 256), device)
+    mask, criterion = torch.rand_like(x) > 0.05, WeightedMultiWindowSSIM()
+    results = []
+    for kept in 0.02, 1:
+        other = torch.rand(1, 1, 300, 333, device=device)
+        criterion(other, other, torch.rand_like(other) < kept)
+        results.append(differentiate(lambda a, b: criterion(a, b, mask), x, y, (True, False)))
+    assert_close(*results, value_error=0, gradient_error=0)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("instruction_set", ["baseline", "avx512"])
+@pytest.mark.parametrize("shape", [(1, 1, 30, 47), (1, 1, 13, 14, 21)], ids=["images", "volumes"])
+@pytest.mark.parametrize("dropped", [0, 0.05, 0.7])
+def test_no_bit_depends_on_what_the_scratch_held(emulate, instruction_set, shape, dropped):
+    x, y = textured(shape)
+    mask = torch.rand(shape) > dropped if dropped else None
+    criterion, results = WeightedMultiWindowSSIM((11, 7), l1_weight=1), []
+    for poison in 0xFF, 0, 0x3F:
+        emulate("asan", Machine(3, instruction_set=instruction_set, poison=poison))
+        results.append(differentiate(lambda a, b: criterion(a, b, mask), x, y, (True, True)))
+        assert_close(results[-1], results[0], value_error=0, gradient_error=0)
