@@ -6,14 +6,9 @@
 #pragma once
 
 #include "moments.h"
+#include "weights.h"
 
 namespace ssim {
-
-// 1 / weight, and a finite number for a weight of 0.
-template <class W, class Reciprocal>
-SSIM_INLINE W inverse_weight(W weight, Reciprocal reciprocal) {
-  return reciprocal(weight + 1e-36f);
-}
 
 // Of one condition, or of a vector of them.
 template <class Conditions>
@@ -29,13 +24,10 @@ SSIM_INLINE bool any_of(Conditions conditions) {
 }
 
 template <class V>
-SSIM_INLINE V finite_or_zero(V value) {
-  return value - value == V{} ? value : V{};
+SSIM_INLINE auto is_finite(V value) {
+  return value - value == V{};
 }
-template <class V>
-SSIM_INLINE Pair<V> finite_or_zero(Pair<V> pair) {
-  return {finite_or_zero(pair.s), finite_or_zero(pair.d)};
-}
+SSIM_INLINE bool is_finite(Pair<float> pair) { return fabsf(pair.s) < INFINITY; }  // s is finite only if x and y are
 
 template <class V, class W>
 SSIM_INLINE Moments<V> per_unit_weight(Moments<V> moments, W inverse) {
@@ -77,7 +69,7 @@ class SlidingWeights {
     SSIM_UNROLL
     for (int group = 0; group < N / GROUP; ++group) {
       W inner, outer;
-      split_sum([&](int i) SSIM_LAMBDA { return weight(group * GROUP + i); }, inner, outer);
+      split_sum(group * GROUP, weight, inner, outer);
       inner_weights_[group] = inner;
       pivot_inverses_[group] = inverse_weight(select(inner > W{}, inner, outer), reciprocal);
     }
@@ -88,10 +80,10 @@ class SlidingWeights {
     SSIM_UNROLL
     for (int first = 0; first < N; first += GROUP) {
       V inner, outer, sums[GROUP], squares[GROUP];
-      split_sum([&](int i) SSIM_LAMBDA { return weight(first + i) * mean_of(item(first + i)); }, inner, outer);
+      split_sum(first, [&](int i) SSIM_LAMBDA { return weight(i) * mean_of(item(i)); }, inner, outer);
       // Only where the group's common items are all dropped does the pivot come from the others.
-      V pivot =
-          pivot_inverses_[first / GROUP] * select(inner_weights_[first / GROUP] > W{}, inner, finite_or_zero(outer));
+      const V fallback = select(is_finite(outer), outer, V{});
+      V pivot = pivot_inverses_[first / GROUP] * select(inner_weights_[first / GROUP] > W{}, inner, fallback);
       settle(pivot);
       SSIM_UNROLL
       for (int i = 0; i < SPAN; ++i) {
@@ -106,25 +98,29 @@ class SlidingWeights {
   }
 
  private:
-  // Sums the items that every window of a group holds, and the others.
+  // Sums the items that every window of the group at `first` holds, and the group's other items.
+  // Each group starts with the items that all N windows hold, so that the compiler sums those once.
   template <class V, class Term>
-  SSIM_INLINE static void split_sum(Term term, V& inner, V& outer) {
-    outer = term(0), inner = term(GROUP - 1);
+  SSIM_INLINE static void split_sum(int first, Term term, V& inner, V& outer) {
+    const int common = N < K ? N - 1 : first + GROUP - 1, common_end = N < K ? K : first + K;
+    outer = term(first), inner = term(common);
+    SSIM_UNROLL
+    for (int i = common + 1; i < common_end; ++i) inner = term(i) + inner;
     SSIM_UNROLL
     for (int i = 1; i < SPAN; ++i) {
       if (i < GROUP - 1 || i >= K)
-        outer = term(i) + outer;
-      else if (i >= GROUP)
-        inner = term(i) + inner;
+        outer = term(first + i) + outer;
+      else if (first + i < common || first + i >= common_end)
+        inner = term(first + i) + inner;
     }
   }
 
   W inverses_[N], inner_weights_[N / GROUP], pivot_inverses_[N / GROUP];
 };
 
-// One window, from `weight(i)` and `item(i)`. Returns how much of it is kept.
+// One window, from `weight(i)` and `item(i)`. No weight is much above `gain`. Returns how much of it is kept.
 template <int K, class W, class Tap, class Weight, class Item, class Reciprocal, class Settle>
-SSIM_INLINE W masked_moments(const Taps<Tap>& taps, int size, Weight weight, Item item, Reciprocal reciprocal,
+SSIM_INLINE W masked_moments(const Taps<Tap>& taps, int size, W gain, Weight weight, Item item, Reciprocal reciprocal,
                              Settle settle, Moments<Pair<W>>& out) {
   W total;
   Pair<W> pivot, sum, squares;
@@ -133,10 +129,10 @@ SSIM_INLINE W masked_moments(const Taps<Tap>& taps, int size, Weight weight, Ite
     total = first ? own : own + total;
     pivot = first ? own * mean_of(item(i)) : own * mean_of(item(i)) + pivot;
   };
-  // The middle items make a good pivot unless the mask is sparse. No item has a weight above 1.
+  // The middle items make a good pivot unless the mask is sparse.
   const int middle = lesser(size, 4 + size % 2), side = (size - middle) / 2;
   for_each_tap<K>(middle, [&](int i, bool first) SSIM_LAMBDA { add_to_pivot(side + i, first); });
-  if (const auto sparse = total < W{} + 0.0625f; side > 0 && any_of(sparse)) {
+  if (const auto sparse = total < 0.0625f * gain; side > 0 && any_of(sparse)) {
     const W middle_total = total;
     const Pair<W> middle_pivot = pivot;
     for_each_tap<K>(side, [&](int i, bool) SSIM_LAMBDA { add_to_pivot(i, false), add_to_pivot(size - 1 - i, false); });

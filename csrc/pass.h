@@ -5,6 +5,7 @@
 #include "scaling.h"
 #include "taps.h"
 #include "tiling.h"
+#include "weights.h"
 
 namespace ssim {
 
@@ -27,14 +28,23 @@ struct Pass : Tiling {
   Strides gradient[2];
   Strides map;  // of the map, or of its upstream gradient
   int64_t range_stride;
-  Term ssim, l1;  // means of 1 - SSIM and of |d|
-  int gradients;  // how many inputs get one
+  Term ssim, l1;      // means of 1 - SSIM and of |d|
+  double faint_gain;  // that of weights.h, in the kernel's precision
+  int gradients;      // how many inputs get one
   bool masked, has_l1, has_ranges;
+  bool of_map;  // any window counts, however faint its weights are beside the others'
   bool writes_map, reads_upstream;
   bool adds;     // an earlier pass has written the gradients
   bool as_loss;  // a mean over nothing is 0 in a loss, else NaN
 
   SSIM_INLINE bool is_volume() const { return slices.halo > 0; }
+
+  // What the kernels multiply the mask's weights by, in a tile's group.
+  SSIM_INLINE double weight_gain(const Tile& tile, const double* workspace) const {
+    const Term& term = ssim.weight != 0 ? ssim : l1;
+    const bool has_census = masked && term.weight != 0;
+    return (has_census ? workspace[term.totals_at + tile.group] < 1e-10 : masked && of_map) ? faint_gain : 1;
+  }
 
   // What an item of weight 1 counts for in a term's mean, in a tile's group.
   SSIM_INLINE double share(const Term& term, const Tile& tile, const double* workspace) const {
@@ -73,10 +83,12 @@ struct Job {
   }
 
   template <class To>
-  SSIM_INLINE GradientFactors<To> gradient_factors(int input, const Tile& tile, const Scaling<To>& own) const {
+  SSIM_INLINE GradientFactors<To> gradient_factors(int input, const Tile& tile, const Scaling<To>& own,
+                                                   double weight_gain) const {
     const To gain = own.inputs[input].gain;
-    return {To(pass.share(pass.ssim, tile, buffers.workspace)) / HEADROOM * gain,
-            To(pass.share(pass.l1, tile, buffers.workspace)) / own.unit * gain};
+    if (pass.of_map) weight_gain = 1;  // there, it cancels against the window's weight
+    return {To(pass.share(pass.ssim, tile, buffers.workspace) / weight_gain) / HEADROOM * gain,
+            To(pass.share(pass.l1, tile, buffers.workspace) / weight_gain) / own.unit * gain};
   }
 };
 

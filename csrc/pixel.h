@@ -111,12 +111,12 @@ SSIM_INLINE V pixel_gradient(int input, const Slopes<V>& blurred, Pair<V> pixel)
                     : pixel.s * blurred.by_s + (blurred.base_y - pixel.d * blurred.by_d);
 }
 
-// Adds the gradient of factor * |x - y|.
+// Adds the gradient of factor * weight * |x - y|.
 template <class V, class Real>
-SSIM_INLINE V add_l1_gradient(int input, V gradient, V d, Real factor) {
+SSIM_INLINE V add_l1_gradient(int input, V gradient, V d, V weight, Real factor) {
   const Real rising = input == 0 ? factor : -factor;
-  gradient = d > V{} ? gradient + rising : gradient;
-  return d < V{} ? gradient - rising : gradient;
+  gradient = d > V{} ? gradient + weight * rising : gradient;
+  return d < V{} ? gradient - weight * rising : gradient;
 }
 
 }  // namespace ssim

@@ -122,13 +122,15 @@ Pass to_pass(const Problem& problem, int window) {
   pass.inputs[0] = to_source(problem.x), pass.inputs[1] = to_source(problem.y);
   pass.masked = problem.mask.has_value();
   if (pass.masked) pass.mask = to_source(*problem.mask);
+  pass.faint_gain = problem.real == Dtype::float64 ? WeightLimits<double>::FAINT_GAIN : WeightLimits<float>::FAINT_GAIN;
   pass.has_ranges = problem.range_stride.has_value();
   pass.range_stride = problem.range_stride.value_or(0);
   pass.gradients = int(problem.gradients.size());
   for (int i = 0; i < pass.gradients; ++i) pass.gradient[i] = to_strides(problem.gradients[i], problem.real);
   pass.map = to_strides(problem.map, problem.real);
-  pass.reads_upstream = problem.reduction == Reduction::map && pass.gradients > 0;
-  pass.writes_map = problem.reduction == Reduction::map && pass.gradients == 0;
+  pass.of_map = problem.reduction == Reduction::map;
+  pass.reads_upstream = pass.of_map && pass.gradients > 0;
+  pass.writes_map = pass.of_map && pass.gradients == 0;
   pass.adds = window > 0;
   pass.as_loss = problem.as_loss;
   return pass;

@@ -16,6 +16,8 @@ from .windows import Window
 
 # Below this, a factor of MS-SSIM goes on as a hyperbola that stays positive. The same stands in csrc/multiscale.h.
 SMALL_FACTOR = 0.01
+# Resizing or blurring a mask of 0 and 1 overshoots by its rounding. The same stands in csrc/weights.h.
+WEIGHT_SLACK = 0.01
 
 
 def result_dtype(x: Tensor, y: Tensor) -> torch.dtype:
@@ -123,7 +125,7 @@ def compute(x: Tensor, y: Tensor, mask: Tensor | None, ranges: Tensor | None, se
     dtype = result_dtype(x, y)
     if mask is not None:
         mask = mask.double()
-        mask = mask.where((mask >= 0) & (mask <= 1), math.nan)
+        mask = mask.clamp(min=0).where((mask >= -WEIGHT_SLACK) & (mask <= 1 + WEIGHT_SLACK), math.nan)
     x, y = to_unit_range(x, settings.x_range, ranges, mask), to_unit_range(y, settings.y_range, ranges, mask)
     if settings.scale_weights:
         return product_over_scales(x, y, settings.scale_weights, settings).to(dtype)

@@ -22,7 +22,7 @@ template <Variant VARIANT>
 class ColumnReader {
  public:
   __device__ __forceinline__ ColumnReader(const KernelJob& job, const Scaling<float>& scaling, const Tile& tile,
-                                          int column)
+                                          int column, float weight_gain)
       : pass_(job.pass), scaling_(scaling) {
     const auto start = [&](const void* buffer, const Source& source) {
       const int64_t offset = tile.offset(source.strides, tile.slices.pixels.begin, 0, pass_.columns.source(column));
@@ -30,7 +30,11 @@ class ColumnReader {
     };
     x_ = start(job.buffers.x, pass_.inputs[0]);
     y_ = start(job.buffers.y, pass_.inputs[1]);
-    mask_ = VARIANT == MASKED ? start(job.buffers.mask, pass_.mask) : nullptr;
+    if constexpr (VARIANT == MASKED) {
+      mask_ = start(job.buffers.mask, pass_.mask);
+      // The bits of true are a float near 0.
+      to_weight_ = {0, weight_gain, pass_.mask.dtype == Dtype::boolean ? weight_gain : 0};
+    }
     in_image_ = pass_.columns.image().contains(column);
     l1_rows_ = tile.rows.owned.within(pass_.rows.image());
     if (!in_image_ || !tile.columns.owned.contains(column)) l1_rows_.end = l1_rows_.begin;
@@ -62,11 +66,11 @@ class ColumnReader {
     SSIM_UNROLL
     for (int i = 0; i < N; ++i) pixels[i] = {x[i] + y[i], x[i] - y[i]};
     if constexpr (VARIANT == MASKED) {
-      const unsigned to_float_bits = pass_.mask.dtype == Dtype::boolean ? 0x3f800000 : 1;  // true times this is 1.f
       SSIM_UNROLL
       for (int i = 0; i < N; ++i) {
-        weights[i] = __uint_as_float(raw.weights[i] * to_float_bits);
-        pixels[i] = select(weights[i] > 0, pixels[i], {});
+        const bool kept = int(raw.weights[i]) > 0;  // for true, and for a positive float
+        weights[i] = kept ? to_weight_.scale(__uint_as_float(raw.weights[i])) : 0;
+        pixels[i] = select(kept, pixels[i], {});
       }
     }
     if (VARIANT != PLAIN && pass_.padding == Padding::same) {
@@ -128,7 +132,8 @@ class ColumnReader {
 
   const Pass& pass_;
   const Scaling<float>& scaling_;
-  const void *x_, *y_, *mask_;
+  const void *x_, *y_, *mask_ = nullptr;
+  Mapping<float> to_weight_;
   bool in_image_;
   Range l1_rows_;
 };

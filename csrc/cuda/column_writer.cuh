@@ -9,7 +9,7 @@ template <int GRADIENTS, Variant VARIANT>
 class ColumnWriter {
  public:
   __device__ __forceinline__ ColumnWriter(const KernelJob& job, const Scaling<float>& scaling, const Tile& tile,
-                                          int column, int gradients)
+                                          int column, int gradients, float weight_gain)
       : pass_(job.pass), gradients_(gradients), rows_(tile.rows.owned.within(pass_.rows.filled())) {
     if (!tile.columns.owned.within(pass_.columns.image()).contains(column)) rows_.end = rows_.begin;
     SSIM_UNROLL
@@ -18,7 +18,7 @@ class ColumnWriter {
       const int64_t offset =
           tile.offset(pass_.gradient[input], tile.slices.pixels.begin, 0, pass_.columns.source(column));
       columns_[input] = opaque(static_cast<float*>(job.buffers.gradients[input]) + offset);
-      factors_[input] = job.gradient_factors(input, tile, scaling);
+      factors_[input] = job.gradient_factors(input, tile, scaling, weight_gain);
     }
   }
 
@@ -28,19 +28,18 @@ class ColumnWriter {
     SSIM_UNROLL
     for (int input = 0; input < GRADIENTS; ++input) {
       if (input >= gradients_) break;
+      const auto weight = [&](int i) { return VARIANT == MASKED ? weights[i] : 1.f; };
       float gradient[CHUNK];
       SSIM_UNROLL
-      for (int i = 0; i < CHUNK; ++i) gradient[i] = factors_[input].ssim * pixel_gradient(input, blurred[i], pixels[i]);
+      for (int i = 0; i < CHUNK; ++i)
+        gradient[i] = factors_[input].ssim * (weight(i) * pixel_gradient(input, blurred[i], pixels[i]));
       if (pass_.has_l1) {
         SSIM_UNROLL
         for (int i = 0; i < CHUNK; ++i) {
           const bool in_image = VARIANT == PLAIN || pass_.rows.image().contains(row + i);
-          gradient[i] = add_l1_gradient(input, gradient[i], pixels[i].d, in_image ? factors_[input].l1 : 0.f);
+          gradient[i] =
+              add_l1_gradient(input, gradient[i], pixels[i].d, weight(i), in_image ? factors_[input].l1 : 0.f);
         }
-      }
-      if constexpr (VARIANT == MASKED) {
-        SSIM_UNROLL
-        for (int i = 0; i < CHUNK; ++i) gradient[i] *= weights[i];
       }
       if (VARIANT != PLAIN && pass_.rows.mirrors && !pass_.rows.clear_of_mirrors({row, row + CHUNK})) {
         store_reflected(input, row, gradient);

@@ -29,6 +29,7 @@ class LineWalker {
         tile_(tile),
         halo_(pass_.slices.halo),
         line_(tile.columns.pixels.begin + threadIdx.x % LINES),
+        weight_gain_(MASKED ? float(pass_.weight_gain(tile, job.buffers.workspace)) : 1),
         moments_(shared_memory<float4>() + threadIdx.x % LINES),
         slopes_(moments_ + tile.slices.pixels.size() * LINES),
         weights_(shared_memory<float>() + 4 * (2 * tile.slices.pixels.size() + halo_) * LINES + threadIdx.x % LINES) {}
@@ -47,7 +48,7 @@ class LineWalker {
     __syncthreads();  // the slopes are written
 
     if (pass_.gradients) for_each(slices.owned.within(pass_.slices.image()), [&](int slice) { write(slice); });
-    return pass_.result(tile_, job_.buffers.workspace, sum, 0);
+    return pass_.result(tile_, job_.buffers.workspace, sum, 0) / weight_gain_;
   }
 
  private:
@@ -77,20 +78,21 @@ class LineWalker {
     float weight = 1;
     if constexpr (MASKED) {
       const auto weight_of = [&](int i) { return weights_[place(slice + i)]; };
-      weight = masked_moments<ANY_SIZE>(job_.taps, halo_ + 1, weight_of, item, Reciprocal{}, NoSettling{}, moments);
+      weight = masked_moments<ANY_SIZE>(job_.taps, halo_ + 1, weight_gain_, weight_of, item, Reciprocal{}, NoSettling{},
+                                        moments);
       moments = per_unit_weight(moments, inverse_weight(weight, Reciprocal{}));
     } else {
       separate_moments<ANY_SIZE, 1>(job_.taps, halo_ + 1, [&](int, int i) { return item(i); }, &moments);
     }
 
-    const Score<float> score(formula, moments, Reciprocal{weight > 0});
+    const Score<float> score(formula, moments, Reciprocal{is_kept(weight)});
     const bool summed = tile_.slices.summed.contains(slice);
     Slopes<float> slopes = score.slopes(formula);
     if (pass_.writes_map || pass_.reads_upstream) {
       const int64_t offset = tile_.offset(pass_.map, slice, line_ % job_.window_rows, line_ / job_.window_rows);
       if (pass_.writes_map)
-        static_cast<float*>(job_.buffers.value)[offset] = weight > 0 ? 1 - score.dissimilarity() : NAN;
-      else if (weight > 0)
+        static_cast<float*>(job_.buffers.value)[offset] = is_kept(weight) ? 1 - score.dissimilarity() : NAN;
+      else if (is_kept(weight))
         slopes = upstream_factor<MASKED>(job_.buffers, offset, weight) * slopes;
     }
     slopes_[place(slice + halo_)] = to_cell<2>(slopes);
@@ -118,6 +120,7 @@ class LineWalker {
   const Pass& pass_;
   const Tile& tile_;
   const int halo_, line_;
+  const float weight_gain_;
   float4 *const moments_, *const slopes_;  // this line's, in shared memory
   float* const weights_;
 };

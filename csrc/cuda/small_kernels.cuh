@@ -2,31 +2,33 @@
 #pragma once
 
 #include "cuda/block_sum.cuh"
+#include "cuda/column_reader.cuh"
 #include "schedule.h"
 
 namespace ssim::cuda {
 
-// One thread for each column of a tile in one slice. The sum is NaN if a weight is not between 0 and 1.
+// One thread for each column of a tile in one slice. The sum is NaN if a weight cannot be one.
 __global__ void census_kernel(const __grid_constant__ CensusJob<float> job) {
   const Census& census = job.census;
   const Tile tile = census.tile(blockIdx.x);
   const int slice = tile.slices.pixels.begin, column = tile.columns.pixels.begin + threadIdx.x;
   const Range rows = tile.rows.pixels;
-  const int64_t top = tile.offset(census.mask.strides, census.slices.source(slice), 0, census.columns.source(column));
+  const Source& mask = census.mask;
+  const int64_t offset = tile.offset(mask.strides, census.slices.source(slice), 0, census.columns.source(column));
+  const char* top = opaque(static_cast<const char*>(job.buffers.mask) + offset * bytes_of(mask.dtype));
 
   double sum = 0;
   for (int first = rows.begin; column < tile.columns.pixels.end && first < rows.end; first += CHUNK) {
     float weights[CHUNK], part = 0;  // all loaded before the first is used, which would wait for it
     SSIM_UNROLL
     for (int i = 0; i < CHUNK; ++i) {
-      const int64_t offset = top + census.rows.source(first + i) * census.mask.strides.row;
-      weights[i] = census.mask.dtype == Dtype::boolean ? static_cast<const uint8_t*>(job.buffers.mask)[offset]
-                                                       : static_cast<const float*>(job.buffers.mask)[offset];
+      const unsigned row = census.rows.source(first + i);
+      weights[i] = mask.dtype == Dtype::boolean ? *row_address<const uint8_t>(top, row, mask.strides)
+                                                : *row_address<const float>(top, row, mask.strides);
     }
     SSIM_UNROLL
     for (int i = 0; i < CHUNK; ++i) {
-      const float weight = weights[i] >= 0 && weights[i] <= 1 ? weights[i] : NAN;
-      if (first + i < rows.end) part += weight * job.coverage(census.rows, first + i);
+      if (first + i < rows.end) part += checked_weight(weights[i]) * job.coverage(census.rows, first + i);
     }
     sum += part * job.coverage(census.columns, column) * job.slice_coverage(slice);
   }

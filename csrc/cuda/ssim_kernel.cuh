@@ -30,8 +30,8 @@ class TileWalker {
 
   // Returns this thread's part of the result.
   __device__ __forceinline__ double walk() {
-    const ColumnReader<VARIANT> reader(job_, scaling_, tile_, column_);
-    const ColumnWriter<GRADIENTS, VARIANT> writer(job_, scaling_, tile_, column_, gradients());
+    const ColumnReader<VARIANT> reader(job_, scaling_, tile_, column_, weight_gain());
+    const ColumnWriter<GRADIENTS, VARIANT> writer(job_, scaling_, tile_, column_, gradients(), weight_gain());
     const int first_row = tile_.rows.pixels.begin;
     const int end_row = gradients() ? tile_.rows.owned.end : tile_.rows.summed.end;
     const bool reads_slopes = VARIANT != PLAIN && gradients() && job_.exchange.slopes;
@@ -74,12 +74,17 @@ class TileWalker {
         writer.write(row, finished, pixels, weights);
       }
     }
-    return reads_slopes ? 0 : pass_.result(tile_, job_.buffers.workspace, ssim_sum, l1_sum / scaling_.unit);
+    return reads_slopes ? 0
+                        : pass_.result(tile_, job_.buffers.workspace, ssim_sum, l1_sum / scaling_.unit) / weight_gain();
   }
 
  private:
   __device__ __forceinline__ int gradients() const {
     return serves_fewer_gradients(K, VARIANT) ? pass_.gradients : GRADIENTS;
+  }
+
+  __device__ __forceinline__ float weight_gain() const {
+    return VARIANT == MASKED ? float(pass_.weight_gain(tile_, job_.buffers.workspace)) : 1;
   }
 
   __device__ __forceinline__ float* weight_record(int thread) const {
@@ -144,7 +149,7 @@ class TileWalker {
 
     float dissimilarities[CHUNK], sum = 0;
     Slopes<float> slopes[CHUNK];
-    const auto counts = [&](int o) { return (!GRADIENTS || existing & 1u << o) && weights[o] > 0; };
+    const auto counts = [&](int o) { return (!GRADIENTS || existing & 1u << o) && is_kept(weights[o]); };
     SSIM_UNROLL
     for (int o = 0; o < CHUNK; ++o) {
       if (VARIANT == MASKED) moments[o] = per_unit_weight(moments[o], inverse_weight(weights[o], Reciprocal{}));

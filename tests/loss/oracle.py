@@ -31,7 +31,7 @@ def scores_and_weights(
     x, y = (padded(image.where(mask > 0, 0), size, padding) for image in (x, y))
     mask = padded(mask, size, padding, "replicate")
     kept = window_sums(mask, taps)
-    mx, my, xx, yy, xy = (window_sums(mask * v, taps) / kept.clamp(min=1e-100) for v in (x, y, x * x, y * y, x * y))
+    mx, my, xx, yy, xy = (window_sums(mask * v, taps) / kept.where(kept > 0, 1) for v in (x, y, x * x, y * y, x * y))
     vx, vy = (w_s**2 * correction * (square - mean**2) for square, mean in ((xx, mx), (yy, my)))
     covariance = w_c * correction * (xy - mx * my)
     mx, my = w_m * mx, w_m * my
@@ -56,7 +56,7 @@ def loss(
     mask = torch.ones_like(x) if mask is None else mask.double().expand(x.shape)
 
     def mean(values, weights):
-        return (values * weights).sum(dims) / weights.sum(dims).clamp(min=1e-100)
+        return (values * weights).sum(dims) / weights.sum(dims).where(weights.sum(dims) > 0, 1)
 
     total = l1_weight * mean((x - y).where(mask > 0, 0).abs(), mask)
     for i, size in enumerate(window_sizes):

@@ -17,6 +17,12 @@ def flat_bright(shape, device="cpu"):
     return x.to(device), (x + 0.001 * torch.randn(shape) - 0.01).to(device)
 
 
+def fading(shape, sigma):
+    """A Gaussian over the last two axes. In float32 it reaches 0, through the subnormal numbers, at 14.4 sigmas."""
+    down, across = (torch.arange(side, dtype=torch.float64) - side // 2 for side in shape[-2:])
+    return torch.exp(-(down[:, None] ** 2 + across**2) / (2 * sigma**2)).float().expand(shape)
+
+
 def as_dtype(image, dtype):
     if dtype.is_floating_point:
         return image.to(dtype)

@@ -1,16 +1,18 @@
 """Boolean masks and float weights."""
 
+import functools
 import math
 
 import pytest
 import torch
+import torch.nn.functional as F
 
-from fused_ssim import WeightedMultiWindowSSIM, ssim, ssim_map
+from fused_ssim import WeightedMultiWindowSSIM, dispatch, ssim, ssim_map
 
 from ..emulator import Machine
 from . import oracle
 from .oracle import assert_close, check_loss, differentiate
-from .scenes import flat_bright, textured
+from .scenes import fading, flat_bright, textured
 
 SHAPES = pytest.mark.parametrize("shape", [(2, 2, 30, 47), (2, 1, 13, 14, 21)], ids=["images", "volumes"])
 PADDINGS = pytest.mark.parametrize("padding", ["valid", "same", "reflect"])
@@ -140,3 +142,45 @@ def test_no_bit_depends_on_what_the_scratch_held(emulate, instruction_set, shape
         emulate("asan", Machine(3, instruction_set=instruction_set, poison=poison))
         results.append(differentiate(lambda a, b: criterion(a, b, mask), x, y, (True, True)))
         assert_close(results[-1], results[0], value_error=0, gradient_error=0)
+
+
+@pytest.mark.parametrize(("shape", "sigma"), [((1, 1, 128, 128), 5), ((1, 1, 12, 40, 90), 3)], ids=str)
+@pytest.mark.parametrize("data_range", [1, 1e12, 1e-12])
+def test_a_map_is_right_where_its_mask_fades_to_nothing(backend, shape, sigma, data_range):
+    (x, y), mask = textured(shape), fading(shape, sigma)
+    found = differentiate(
+        lambda a, b: ssim_map(a * data_range, b * data_range, mask=mask.to(backend), data_range=data_range).nanmean(),
+        x.to(backend),
+        y.to(backend),
+        (True, True),
+    )
+    exact = differentiate(
+        lambda a, b: oracle.scores(a, b, 11, mask=mask).nanmean(), x.double(), y.double(), (True, True)
+    )
+    assert (mask == 0).any()
+    assert_close(found, exact, gradient_error=1e-4)
+
+
+@SHAPES
+@pytest.mark.parametrize(("dtype", "weight"), [(torch.float32, 2e-38), (torch.float64, 1e-38), (torch.float64, 1e-300)])
+def test_the_faintest_constant_mask_gives_the_unmasked_result(backend, shape, dtype, weight):
+    x, y = (image.to(dtype) for image in textured(shape, backend))
+    mask = torch.tensor([weight, 1], dtype=dtype, device=backend).view(2, *[1] * (x.ndim - 1))
+    criterion = WeightedMultiWindowSSIM((11, 4), l1_weight=1, reduction="none")
+    plain = differentiate(criterion, x, y, (True, False))
+    assert_close(differentiate(lambda a, b: criterion(a, b, mask), x, y, (True, False)), plain)
+    torch.testing.assert_close(ssim_map(x, y, mask=mask), ssim_map(x, y), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("has_kernel", [True, False], ids=["kernel", "reference"])
+def test_weights_that_rounding_has_pushed_past_0_or_1_are_taken(backend, monkeypatch, has_kernel):
+    if not has_kernel:
+        monkeypatch.setattr(dispatch, "_has_kernel", lambda *_: False)
+    x, y = textured((1, 1, 41, 47))
+    shrunk = F.interpolate((fading((1, 1, 128, 128), 40) > 0.5).float(), (41, 47), mode="bilinear", antialias=True)
+    assert shrunk.max() > 1
+    for mask in shrunk, 1 - shrunk, 1.008 * shrunk, 1 - 1.008 * shrunk:
+        criterion = functools.partial(WeightedMultiWindowSSIM(l1_weight=1), mask=mask.to(backend))
+        exact = functools.partial(oracle.loss, mask=mask.clamp(min=0), l1_weight=1)
+        found = differentiate(criterion, x.to(backend), y.to(backend), (True, False))
+        assert_close(found, differentiate(exact, x.double(), y.double(), (True, False)))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from ..emulator.programs import QUICK_SIZES
 from .oracle import check_loss
-from .scenes import LAYOUTS, NEEDS, as_dtype, textured
+from .scenes import LAYOUTS, NEEDS, as_dtype, fading, textured
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16, torch.uint8, torch.uint16]
 
@@ -21,7 +21,7 @@ class Problem(NamedTuple):
     scene: str
     dtypes: tuple
     layouts: tuple
-    mask: tuple | None  # its shape, the share that it drops, and whether it holds floats
+    mask: tuple | None  # its shape, the share that it drops, and the kind of its weights
     has_ranges: bool
     needs: tuple
     keywords: dict
@@ -54,7 +54,7 @@ def problems(draw, window_sizes):
         scene=choice("textured", "unrelated", "flat"),
         dtypes=(choice(*DTYPES), choice(*DTYPES)),
         layouts=(choice(*LAYOUTS), choice(*LAYOUTS)),
-        mask=mask_shape and (mask_shape, choice(0.02, 0.5, 0.9), draw(st.booleans())),
+        mask=mask_shape and (mask_shape, choice(0.02, 0.5, 0.9), choice("boolean", "float", "fading")),
         has_ranges=choice(False, False, True),
         needs=choice(*NEEDS),
         keywords=keywords,
@@ -96,9 +96,10 @@ def check_problem(problem, device):
     x, y = (LAYOUTS[layout](as_dtype(image, dtype).to(device)) for image, dtype, layout in images)
     mask = None
     if problem.mask:
-        shape, dropped, holds_floats = problem.mask
+        shape, dropped, kind = problem.mask
         mask = torch.rand(shape) > dropped
-        mask = mask * torch.rand(shape) if holds_floats else mask
+        if kind != "boolean":
+            mask = mask * (torch.rand(shape) if kind == "float" else fading(shape, max(shape[-2:]) / 30))
     needs = [needed and image.is_floating_point() for needed, image in zip(problem.needs, (x, y), strict=True)]
     gradient_error = 1e-3 if problem.scene == "flat" else 1e-4 if "w_s" in keywords else 1e-5
     if mask is not None and keywords.get("w_s") == 20:

@@ -18,6 +18,7 @@ struct BlurJob {
   Real* to;        // null until the ring is full
   int width;
   const Upcoming* upcoming;  // one, or three under a mask
+  Real weight_gain = 1;
 };
 
 // Where a vector lies in a ring's chunk, if a blur works on `parts` quantities at once.
@@ -91,10 +92,11 @@ SSIM_INLINE auto settling(Cursor& cursor) {
 
 // `place(quantity)` says where each goes.
 template <int K, class Weight, class Item, class Settle, class Place>
-SSIM_INLINE void store_masked_moments(const Taps<Vector>& taps, int size, Weight weight, Item item, Settle settle,
+SSIM_INLINE void store_masked_moments(const BlurJob& job, int size, Weight weight, Item item, Settle settle,
                                       Place place) {
   Moments<Pair<Vector>> found;
-  store(place(WINDOW_WEIGHT), masked_moments<K>(taps, size, weight, item, reciprocal, settle, found));
+  store(place(WINDOW_WEIGHT),
+        masked_moments<K>(job.taps, size, broadcast(job.weight_gain), weight, item, reciprocal, settle, found));
   store(place(MEAN_S), found.mean.s), store(place(VARIANCE_S), found.variance.s);
   store(place(MEAN_D), found.mean.d), store(place(VARIANCE_D), found.variance.d);
 }
@@ -107,7 +109,7 @@ SSIM_INLINE void masked_moments_across(const BlurJob& job, const RingView<K, 5>&
     Real* const to = ring.at(ring.newest(), column) + place_in_chunk(5, row, 0, 0);
     const auto pixel = [&](int quantity, int i) SSIM_LAMBDA { return load(first + quantity * QUANTITY + i); };
     store_masked_moments<K>(
-        job.taps, ring.size(), [&](int i) SSIM_LAMBDA { return pixel(PIXEL_WEIGHT, i); },
+        job, ring.size(), [&](int i) SSIM_LAMBDA { return pixel(PIXEL_WEIGHT, i); },
         [&](int i) SSIM_LAMBDA { return Pair<Vector>{pixel(S, i), pixel(D, i)}; }, settling(first),
         [&](int quantity) SSIM_LAMBDA { return to + quantity * LANES; });
   }
@@ -128,8 +130,8 @@ SSIM_INLINE void masked_moments_down(const BlurJob& job, const RingView<K, 5>& r
                                      {kept(at, VARIANCE_S), kept(at, VARIANCE_D)}};
       };
       store_masked_moments<K>(
-          job.taps, ring.size(), [&](int i) SSIM_LAMBDA { return kept(row + i, WINDOW_WEIGHT); }, item,
-          settling(offset), [&](int quantity) SSIM_LAMBDA { return place(row, quantity); });
+          job, ring.size(), [&](int i) SSIM_LAMBDA { return kept(row + i, WINDOW_WEIGHT); }, item, settling(offset),
+          [&](int quantity) SSIM_LAMBDA { return place(row, quantity); });
     }
   } else {
     const auto weight = [&](int row) SSIM_LAMBDA { return kept(row, WINDOW_WEIGHT); };

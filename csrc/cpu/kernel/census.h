@@ -6,7 +6,7 @@
 namespace ssim::cpu {
 namespace {
 
-// NaN if a weight is not between 0 and 1.
+// NaN if a weight cannot be one.
 double kept_weight(const CensusJob<double>& job, const Tile& tile, Scratch& scratch) {
   const Census& census = job.census;
   const Range columns = tile.columns.pixels;
@@ -18,14 +18,13 @@ double kept_weight(const CensusJob<double>& job, const Tile& tile, Scratch& scra
     const SliceView view{census, tile, slice};
     for (int top = tile.rows.pixels.begin; top < tile.rows.pixels.end; top += CHUNK) {
       const Range rows = tile.rows.pixels.within({top, top + CHUNK});
-      view.read_weights(job.buffers.mask, census.mask, rows, weights);
+      view.read_weights(job.buffers.mask, census.mask, rows, 1, weights);
       Real of_rows[CHUNK] = {};
       for (int i = 0; i < rows.size(); ++i)
         of_rows[i] = Real(job.slice_coverage(slice) * job.coverage(census.rows, top + i));
       const Extent extent{rows.size(), columns.size()};
       sum_terms(extent, extent, total, [&](int row, int column) SSIM_LAMBDA {
-        const Vector weight = load(weights + row * PITCH + column);
-        return (weight * (1 - weight) >= Vector{} ? weight : broadcast(NAN)) * of_rows[row] * load(coverages + column);
+        return checked_weight(load(weights + row * PITCH + column)) * of_rows[row] * load(coverages + column);
       });
     }
   }

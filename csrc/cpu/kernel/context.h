@@ -13,6 +13,7 @@ struct Context {
         tile(tile),
         scratch(scratch),
         scaling(job.scaling_of<Real>(tile)),
+        weight_gain(Real(pass.weight_gain(tile, job.buffers.workspace))),
         blurs(find_blurs(pass.rows.halo + 1)),
         halo(pass.rows.halo),
         maps(slope_maps(pass.gradients)),
@@ -32,12 +33,12 @@ struct Context {
     for (int i = 0; i < (pass.masked ? 1 : 2); ++i) {
       (pass.masked ? blurs.masked_moments : blurs.moments)(
           {taps, halo + 1, pixels ? pixels + i * QUANTITY : nullptr, ring.chunks(), offset + 2 * i * CHUNK * pitch,
-           to ? to + 2 * i * QUANTITY : nullptr, windows, upcoming + i});
+           to ? to + 2 * i * QUANTITY : nullptr, windows, upcoming + i, weight_gain});
     }
   }
 
   double result() const {
-    return pass.result(tile, job.buffers.workspace, ssim_sum.total(), l1_sum.total() / scaling.unit);
+    return pass.result(tile, job.buffers.workspace, ssim_sum.total(), l1_sum.total() / scaling.unit) / weight_gain;
   }
 
   const Job<double>& job;
@@ -45,6 +46,7 @@ struct Context {
   const Tile& tile;
   Scratch& scratch;
   const Scaling<Real> scaling;
+  const Real weight_gain;
   const Blurs blurs;
   const int halo, maps;
   const int width, windows;  // in a row of the tile

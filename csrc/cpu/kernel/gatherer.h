@@ -34,7 +34,7 @@ class Gatherer {
     if (!incoming.size() && !windows.size()) return windows;
 
     const bool reads = incoming.size() || c_.pass.masked;
-    if (reads) view_.read_pixels(c_.job, c_.scaling, incoming, pixels_.newest());
+    if (reads) view_.read_pixels(c_.job, c_.scaling, c_.weight_gain, incoming, pixels_.newest());
     if (c_.pass.has_l1) sum_l1(incoming);
     Upcoming upcoming[3];
     for (int i = 0; i < 3; ++i) upcoming[i] = inputs_[i].from_row(incoming.end);

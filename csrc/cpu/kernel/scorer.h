@@ -22,7 +22,7 @@ void score_windows(Context& c, const WindowChunk& chunk) {
     const auto moment = [&](int quantity) SSIM_LAMBDA { return load(scratch.blurred[quantity] + at); };
     const Vector weight = MASKED ? moment(WINDOW_WEIGHT) : broadcast(1);
     const auto if_kept = [&](Vector value, Vector other = Vector{}) SSIM_LAMBDA {
-      return !MASKED ? value : weight > Vector{} ? value : other;
+      return !MASKED ? value : is_kept(weight) ? value : other;
     };
     const Vector inverse = MASKED ? inverse_weight(weight, reciprocal) : weight;
     const Moments<Pair<Vector>> moments{{moment(MEAN_S), moment(MEAN_D)}, {moment(VARIANCE_S), moment(VARIANCE_D)}};

@@ -14,7 +14,7 @@ class Spreader {
       clear(c_.scratch.slopes[0] + row * PITCH + MARGIN - c_.halo, c_.halo + c_.width);
     for (int i = 0; i < chunks_ahead(c_.halo); ++i) clear_chunk(ring_.chunks()[i]);
     for (int input = 0; input < c_.pass.gradients; ++input) {
-      factors_[input] = c_.job.gradient_factors(input, c_.tile, c_.scaling);
+      factors_[input] = c_.job.gradient_factors(input, c_.tile, c_.scaling, c_.weight_gain);
       gradients_[input] = view_.upcoming(c_.job.buffers.gradients[input], c_.pass.gradient[input], REAL);
     }
   }
@@ -69,9 +69,9 @@ class Spreader {
       const Slopes<Vector> blurred{load(maps), load(maps + QUANTITY), load(maps + 2 * QUANTITY),
                                    load(maps + 3 * QUANTITY)};
       const Pair<Vector> pixel{load(own_pixels + S * QUANTITY), load(own_pixels + D * QUANTITY)};
-      Vector gradient = factors.ssim * pixel_gradient(INPUT, blurred, pixel);
-      if (has_l1) gradient = add_l1_gradient(INPUT, gradient, pixel.d, factors.l1);
-      return masked ? gradient * load(own_pixels + PIXEL_WEIGHT * QUANTITY) : gradient;
+      const Vector weight = masked ? load(own_pixels + PIXEL_WEIGHT * QUANTITY) : broadcast(1);
+      const Vector gradient = factors.ssim * (weight * pixel_gradient(INPUT, blurred, pixel));
+      return has_l1 ? add_l1_gradient(INPUT, gradient, pixel.d, weight, factors.l1) : gradient;
     };
 
     const int64_t stride = pass.gradient[INPUT].column;

@@ -56,13 +56,13 @@ struct SliceView {
   }
 
   // Zero padding has the weight of the nearest pixel.
-  void read_weights(const void* mask, const Source& source, Range rows, Real* to) const {
+  void read_weights(const void* mask, const Source& source, Range rows, Real gain, Real* to) const {
     for_each_run(
-        [&](Range run, int step, int at) { convert(block(mask, source, rows, run, step), UNCHANGED, to + at); });
+        [&](Range run, int step, int at) { convert(block(mask, source, rows, run, step), {0, gain, 0}, to + at); });
   }
 
   // Fills a chunk with the quantities of some rows of pixels. Those that the mask drops become 0.
-  void read_pixels(const Job<double>& job, const Scaling<Real>& scaling, Range rows, Real* to) const {
+  void read_pixels(const Job<double>& job, const Scaling<Real>& scaling, Real weight_gain, Range rows, Real* to) const {
     const Pass& pass = job.pass;
     const int width = tile.columns.pixels.size();
     const auto blank = [&](int row, int at, int count) {
@@ -81,11 +81,11 @@ struct SliceView {
     }
     if (!pass.masked) return;
 
-    read_weights(job.buffers.mask, pass.mask, rows, to + PIXEL_WEIGHT * QUANTITY);
+    read_weights(job.buffers.mask, pass.mask, rows, weight_gain, to + PIXEL_WEIGHT * QUANTITY);
     for_each_vector(rows.size(), width, [&](int i) SSIM_LAMBDA {
       const auto kept = load(to + PIXEL_WEIGHT * QUANTITY + i) > Vector{};
-      store(to + S * QUANTITY + i, kept ? load(to + S * QUANTITY + i) : Vector{});
-      store(to + D * QUANTITY + i, kept ? load(to + D * QUANTITY + i) : Vector{});
+      for (const int at : {S * QUANTITY + i, D * QUANTITY + i, PIXEL_WEIGHT * QUANTITY + i})
+        store(to + at, kept ? load(to + at) : Vector{});
     });
     // Rows past the tile's last still have a say in the pivots of its windows.
     for (int row = rows.size(); row < CHUNK; ++row)

@@ -125,7 +125,8 @@ class VolumeWalker {
         }
       }
       if (top + CHUNK > rows.owned.begin)
-        view.read_pixels(c_.job, c_.scaling, Range{top, top + CHUNK}.within(rows.pixels), c_.scratch.pixels[0]);
+        view.read_pixels(c_.job, c_.scaling, c_.weight_gain, Range{top, top + CHUNK}.within(rows.pixels),
+                         c_.scratch.pixels[0]);
       spreader.step(top, top < rows_.end, c_.scratch.pixels[0]);
     }
   }
