@@ -37,8 +37,8 @@ def check_shape(x: Tensor, name: str, settings: Settings) -> None:
     shape, dims, size = tuple(x.shape), settings.spatial_dims, max(settings.window_sizes)
     if not dims <= len(shape) <= dims + 2:
         raise ValueError(f"{name} must be {_SHAPES[dims]} for spatial_dims={dims}, but has shape {shape}")
-    # An image that is a few pixels wide and has many channels is surely one with its channels last.
-    if len(shape) > dims and shape[-1] <= MOST_COLOUR_CHANNELS and min(shape[-dims - 1 : -1]) >= max(size, 11):
+    # An image that is a few pixels wide and has more channels than that is surely one with its channels last.
+    if len(shape) > dims and shape[-1] <= MOST_COLOUR_CHANNELS < min(shape[-dims - 1 : -1]):
         order = (*range(len(shape) - dims - 1), len(shape) - 1, *range(len(shape) - dims - 1, len(shape) - 1))
         raise ValueError(
             f"{name} has shape {shape}, which would be {shape[-dims - 1]} channels with a width of {shape[-1]}. "
