@@ -57,8 +57,8 @@ Evaluator::Evaluator(Settings settings) : settings_(std::move(settings)) {
 
 Dims Evaluator::map_shape(const TensorView& x) const {
   Dims shape = x.shape;
-  const int64_t lost = settings_.padding == Padding::valid ? settings_.windows[0].taps.size() - 1 : 0;
-  for (int dim = 5 - settings_.spatial_dims; dim < 5; ++dim) shape[dim] = std::max<int64_t>(shape[dim] - lost, 0);
+  for (int dim = SLICES; settings_.padding == Padding::valid && dim <= COLUMNS; ++dim)
+    shape[dim] = std::max<int64_t>(shape[dim] - settings_.windows[0].size_along(dim) + 1, 0);
   return shape;
 }
 

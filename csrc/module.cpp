@@ -12,7 +12,7 @@ using namespace ssim;
 
 namespace {
 
-constexpr int INTERFACE_VERSION = 3;
+constexpr int INTERFACE_VERSION = 4;
 
 // These live as long as the process, so that no destructor runs after Python has ended.
 py::handle interned(const char* text) { return PyUnicode_InternFromString(text); }
@@ -132,15 +132,18 @@ Enum to_enum(py::handle name, std::initializer_list<const char*> names) {
 // From a fused_ssim.settings.Settings.
 Settings to_settings(py::handle given) {
   const auto number = [](py::handle record, const char* name) { return record.attr(name).cast<double>(); };
+  const auto numbers = [](py::handle record, const char* name) {
+    return record.attr(name).cast<std::vector<double>>();
+  };
   const auto range = [&](const char* name) {
-    const auto ends = given.attr(name).cast<std::vector<double>>();
+    const auto ends = numbers(given, name);
     require(ends.size() == 2, "a range must have two ends");
     return ValueRange{ends[0], ends[1]};
   };
   Settings settings{};
   for (py::handle window : given.attr("windows")()) {
-    settings.windows.push_back(
-        {window.attr("taps").cast<std::vector<double>>(), number(window, "variance_factor"), number(window, "weight")});
+    settings.windows.push_back({numbers(window, "taps"), numbers(window, "depth_taps"),
+                                number(window, "variance_factor"), number(window, "weight")});
   }
   settings.x_range = range("x_range"), settings.y_range = range("y_range");
   settings.w_m = number(given, "w_m"), settings.w_s = number(given, "w_s"), settings.w_c = number(given, "w_c");

@@ -70,7 +70,7 @@ struct GradientFactors {
 template <class Real>
 struct Job {
   Pass pass;
-  Taps<Real> taps;
+  Taps<Real> taps, depth_taps;
   Scaling<Real> scaling;
   Buffers buffers;
 
@@ -96,25 +96,35 @@ struct Job {
 // one pixel it sums the mask. Of the planes of a group that share a mask, it visits one.
 struct Census : Tiling {
   int window;  // its number in the settings, or -1 for single pixels
-  bool of_volume;
   Source mask;
   int64_t copies;  // planes that each visited plane stands for
   int64_t totals_at;
 };
 
+// The sum of the taps that the windows along an axis put on a position. A pixel counts for the product of three.
+template <class Real>
+class Coverage {
+ public:
+  explicit Coverage(const std::vector<double>& taps) : size_(int(taps.size())) {
+    double sum = 0;
+    for (int i = 0; i < size_; ++i) running_sums_[i + 1] = Real(sum += taps[i]);
+  }
+
+  SSIM_INLINE Real operator()(const Axis& axis, int at) const {
+    const int from_end = lesser(at, axis.padded - 1 - at), windows = axis.padded - size_ + 1;
+    return running_sums_[lesser(size_, from_end + 1)] - running_sums_[greater(0, from_end + 1 - windows)];
+  }
+
+ private:
+  int size_;
+  Real running_sums_[MAX_WINDOW + 1] = {};
+};
+
 template <class Real>
 struct CensusJob {
   Census census;
-  int size;
-  Real running_sums[MAX_WINDOW + 1];  // of the taps
+  Coverage<Real> coverage, depth_coverage;
   Buffers buffers;
-
-  // The sum of the taps that the windows along an axis put on a position. A pixel counts for the product of three.
-  SSIM_INLINE Real coverage(const Axis& axis, int at) const {
-    const int from_end = lesser(at, axis.padded - 1 - at), windows = axis.padded - size + 1;
-    return running_sums[lesser(size, from_end + 1)] - running_sums[greater(0, from_end + 1 - windows)];
-  }
-  SSIM_INLINE Real slice_coverage(int at) const { return census.of_volume ? coverage(census.slices, at) : 1; }
 };
 
 }  // namespace ssim

@@ -47,9 +47,12 @@ struct ValueRange {
 };
 
 struct Window {
-  std::vector<double> taps;  // symmetric, with sum 1
-  double variance_factor;    // N / (N - 1) for sample statistics, else 1
-  double weight;             // w_i of Eq. 15
+  std::vector<double> taps;        // symmetric, with sum 1
+  std::vector<double> depth_taps;  // the same across slices; an image has one
+  double variance_factor;          // N / (N - 1) for sample statistics, else 1
+  double weight;                   // w_i of Eq. 15
+
+  int size_along(int dim) const { return int((dim == SLICES ? depth_taps : taps).size()); }
 };
 
 // The counterpart of Settings in fused_ssim/settings.py.

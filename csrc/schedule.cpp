@@ -7,27 +7,31 @@
 namespace ssim {
 namespace {
 
-int first_spatial_dim(const Problem& problem) { return problem.spatial_dims == 3 ? SLICES : ROWS; }
-
 // Python words these rules for users. They stand here too because memory safety rests on them.
 void check(const Problem& problem) {
   const Dims& shape = problem.shape;
-  const auto [shortest, longest] = std::minmax_element(shape.begin() + first_spatial_dim(problem), shape.end());
-  require(shape[IMAGES] > 0 && shape[CHANNELS] > 0 && *shortest > 0, "x is empty");
-  require(*longest <= MAX_SIDE, "a side of x is longer than 2^29 pixels");
+  require(*std::min_element(shape.begin(), shape.end()) > 0, "x is empty");
+  require(*std::max_element(shape.begin() + SLICES, shape.end()) <= MAX_SIDE, "a side of x is longer than 2^29 pixels");
   for (const Window& window : problem.windows) {
-    const int64_t size = window.taps.size(), most = problem.spatial_dims == 3 ? MAX_UNROLLED_WINDOW : MAX_WINDOW;
+    const int most = problem.spatial_dims == 3 ? MAX_UNROLLED_WINDOW : MAX_WINDOW;
+    const int size = window.size_along(ROWS), depth = window.size_along(SLICES);
     require(size >= MIN_WINDOW && size <= most, "window_sizes has a size with no kernel");
-    require(problem.padding != Padding::valid || *shortest >= size, "x is smaller than the window");
-    require(problem.padding != Padding::reflect || *shortest > size / 2, "x is too small to reflect");
+    require(depth >= 1 && depth <= (problem.spatial_dims == 3 ? most : 1), "depth_sizes has a size with no kernel");
+    for (const int dim : {SLICES, ROWS, COLUMNS}) {
+      const int side = window.size_along(dim);
+      require(problem.padding != Padding::valid || shape[dim] >= side, "x is smaller than the window");
+      require(problem.padding != Padding::reflect || shape[dim] > side / 2, "x is too small to reflect");
+    }
   }
 }
 
-// A window is the same along each axis, so the axes may trade places. The kernels want a row's pixels close together.
+// Axes along which the windows are the same may trade places. The kernels want a row's pixels close together.
 void order_axes(Problem& problem) {
+  const bool has_cubes = std::all_of(problem.windows.begin(), problem.windows.end(),
+                                     [](const Window& window) { return window.depth_taps == window.taps; });
   for (const int dim : {ROWS, SLICES, ROWS}) {
     const Dims& strides = problem.x.strides;
-    if (dim < first_spatial_dim(problem) || strides[dim] == 0 || strides[dim] >= strides[dim + 1]) continue;
+    if ((dim == SLICES && !has_cubes) || strides[dim] == 0 || strides[dim] >= strides[dim + 1]) continue;
     const auto trade = [&](Dims& dims) { std::swap(dims[dim], dims[dim + 1]); };
     trade(problem.shape), trade(problem.x.strides), trade(problem.y.strides), trade(problem.map);
     if (problem.mask) trade(problem.mask->strides);
@@ -83,10 +87,10 @@ Axis to_axis(int64_t length, int size, Padding padding, bool differentiates) {
   return axis;
 }
 
-Tiling to_tiling(const Problem& problem, int size, bool differentiates) {
+Tiling to_tiling(const Problem& problem, const Window& window, bool differentiates) {
   const auto axis = [&](Dim dim) {
-    if (dim < first_spatial_dim(problem)) return Axis::plain(1);
-    return to_axis(problem.shape[dim], size, problem.padding, differentiates);
+    if (window.size_along(dim) == 1) return Axis::plain(int(problem.shape[dim]));
+    return to_axis(problem.shape[dim], window.size_along(dim), problem.padding, differentiates);
   };
   return {axis(SLICES),
           axis(ROWS),
@@ -99,7 +103,7 @@ Tiling to_tiling(const Problem& problem, int size, bool differentiates) {
 }
 
 Census to_census(const Problem& problem, int window, int64_t totals_at) {
-  Tiling tiling = to_tiling(problem, window < 0 ? 1 : int(problem.windows[window].taps.size()), false);
+  Tiling tiling = to_tiling(problem, window < 0 ? ONE_PIXEL : problem.windows[window], false);
   for (Axis* axis : {&tiling.slices, &tiling.rows, &tiling.columns}) {
     axis->halo = axis->overlap = 0;  // each pixel is visited once
     axis->split(1);
@@ -111,12 +115,13 @@ Census to_census(const Problem& problem, int window, int64_t totals_at) {
   const int64_t channel_copies = mask.strides.channel == 0 && pools_channels ? tiling.channels : 1;
   tiling.images /= image_copies, tiling.channels /= channel_copies;
   tiling.planes_per_group /= image_copies * channel_copies;
-  return {tiling, window, problem.spatial_dims == 3, mask, image_copies * channel_copies, totals_at};
+  return {tiling, window, mask, image_copies * channel_copies, totals_at};
 }
 
 // Without its terms.
 Pass to_pass(const Problem& problem, int window) {
-  Pass pass{to_tiling(problem, int(problem.windows[window].taps.size()), !problem.gradients.empty())};
+  Pass pass{to_tiling(problem, problem.windows[window], !problem.gradients.empty())};
+  if (!pass.is_volume()) pass.slices.split_to_fit(1);  // each slice is an image
   pass.window = window;
   pass.padding = problem.padding;
   pass.inputs[0] = to_source(problem.x), pass.inputs[1] = to_source(problem.y);
@@ -141,7 +146,7 @@ Pass to_pass(const Problem& problem, int window) {
 Schedule::Schedule(Problem problem) : reduces(problem.reduction != Reduction::map), windows_(problem.windows) {
   check(problem);
   order_axes(problem);
-  const Tiling pixels = to_tiling(problem, 1, false);
+  const Tiling pixels = to_tiling(problem, ONE_PIXEL, false);
   groups = pixels.images * pixels.channels / pixels.planes_per_group;
 
   const auto mean_term = [&](double weight, int window, const Tiling& tiling) {

@@ -5,6 +5,8 @@
 
 namespace ssim {
 
+inline const Window ONE_PIXEL{{1}, {1}, 1, 1};
+
 // Adds up the tiles' sums of each group, as base + factor * their sum.
 struct Total {
   int64_t first_slot, slots_per_group;
@@ -37,20 +39,15 @@ class Schedule {
 
   template <class Real>
   Job<Real> job(const Pass& pass, const Buffers& buffers) const {
-    Job<Real> job{pass, {}, scalings_[pass.window].as<Real>(), buffers};
-    const std::vector<double>& taps = windows_[pass.window].taps;
-    for (size_t i = 0; i < (taps.size() + 1) / 2; ++i) job.taps.half[i] = Real(taps[i]);
-    return job;
+    const Window& window = windows_[pass.window];
+    return {pass, to_taps<Real>(window.taps), to_taps<Real>(window.depth_taps), scalings_[pass.window].as<Real>(),
+            buffers};
   }
 
   template <class Real>
   CensusJob<Real> job(const Census& census, const Buffers& buffers) const {
-    static const std::vector<double> ONE_PIXEL{1};
-    const std::vector<double>& taps = census.window < 0 ? ONE_PIXEL : windows_[census.window].taps;
-    CensusJob<Real> job{census, int(taps.size()), {}, buffers};
-    double sum = 0;
-    for (size_t i = 0; i < taps.size(); ++i) job.running_sums[i + 1] = Real(sum += taps[i]);
-    return job;
+    const Window& window = census.window < 0 ? ONE_PIXEL : windows_[census.window];
+    return {census, Coverage<Real>(window.taps), Coverage<Real>(window.depth_taps), buffers};
   }
 
  private:

@@ -15,6 +15,13 @@ struct Taps {
   SSIM_INLINE const T& at(int i, int size) const { return half[lesser(i, size - 1 - i)]; }
 };
 
+template <class T>
+Taps<T> to_taps(const std::vector<double>& all) {
+  Taps<T> taps{};
+  for (size_t i = 0; i < (all.size() + 1) / 2; ++i) taps.half[i] = T(all[i]);
+  return taps;
+}
+
 // Calls visit(i, is_first) for each i < count, in a loop that is unrolled unless K is ANY_SIZE.
 template <int K, class Visit>
 SSIM_INLINE void for_each_tap(int count, Visit visit) {

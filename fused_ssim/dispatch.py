@@ -33,7 +33,7 @@ def _has_kernel(x: Tensor, dtype: torch.dtype, mask: Tensor | None, settings: Se
     largest = native.MAX_WINDOW if x.is_cpu and settings.spatial_dims == 2 else native.MAX_UNROLLED_WINDOW
     return (
         (x.is_cpu or x.is_meta or (x.is_cuda and dtype == torch.float32))
-        and max(settings.window_sizes) <= largest
+        and max(settings.largest_sides()) <= largest
         # The kernels give the images' first derivatives in reverse mode, and no more.
         and not wants_more_than_backward()
         and not (mask is not None and mask.requires_grad and torch.is_grad_enabled())

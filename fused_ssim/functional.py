@@ -28,6 +28,7 @@ def ssim(
     k2: float = 0.03,
     mask: Tensor | None = None,
     spatial_dims: int | None = None,
+    depth_sizes: int | Sequence[int] | None = None,
 ) -> Tensor:
     """Return the similarity of two images, the sum of w_i SSIM_i. With the defaults it is Wang et al.'s SSIM.
 
@@ -58,6 +59,7 @@ def ssim(
         k1=k1,
         k2=k2,
         spatial_dims=spatial_dims,
+        depth_sizes=depth_sizes,
     )
     return dispatch.compare(x, y, mask, data_range, keywords)
 
@@ -78,6 +80,7 @@ def ssim_map(
     k2: float = 0.03,
     mask: Tensor | None = None,
     spatial_dims: int | None = None,
+    depth_sizes: int | Sequence[int] | None = None,
 ) -> Tensor:
     """Return the SSIM of each window of one size. The arguments are those of `ssim`.
 
@@ -100,6 +103,7 @@ def ssim_map(
         k1=k1,
         k2=k2,
         spatial_dims=spatial_dims,
+        depth_sizes=depth_sizes,
         result="map",
     )
     return dispatch.compare(x, y, mask, data_range, keywords)
@@ -119,6 +123,7 @@ def ms_ssim(
     k1: float = 0.01,
     k2: float = 0.03,
     spatial_dims: int | None = None,
+    depth_sizes: int | Sequence[int] | None = None,
 ) -> Tensor:
     """Return multi-scale SSIM (Wang, Simoncelli and Bovik, 2003). The arguments are those of `ssim`.
 
@@ -140,6 +145,7 @@ def ms_ssim(
         k1=k1,
         k2=k2,
         spatial_dims=spatial_dims,
+        depth_sizes=depth_sizes,
         scale_weights=scale_weights,
         result="multiscale",
     )

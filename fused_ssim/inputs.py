@@ -34,7 +34,7 @@ def check_images(x: Tensor, y: Tensor, names: Names) -> None:
 
 def check_shape(x: Tensor, name: str, settings: Settings) -> None:
     """Check that x holds images or volumes, with their channels first, that are large enough for the windows."""
-    shape, dims, size = tuple(x.shape), settings.spatial_dims, max(settings.window_sizes)
+    shape, dims = tuple(x.shape), settings.spatial_dims
     if not dims <= len(shape) <= dims + 2:
         raise ValueError(f"{name} must be {_SHAPES[dims]} for spatial_dims={dims}, but has shape {shape}")
     # An image that is a few pixels wide and has more channels than that is surely one with its channels last.
@@ -45,13 +45,18 @@ def check_shape(x: Tensor, name: str, settings: Settings) -> None:
             f"Its channels must come first: pass {name}.permute{order}"
         )
     halvings = len(settings.scale_weights) - 1 if settings.scale_weights else 0
-    least = size if settings.padding == "valid" else size // 2 + 1 if settings.padding == "reflect" else 1
-    least *= 2**halvings
-    if any(side < least for side in shape[-dims:]):
+    sizes = settings.largest_sides()
+    fitting = {"valid": sizes, "reflect": [size // 2 + 1 for size in sizes], "same": [1] * dims}[settings.padding]
+    least = [side * 2**halvings for side in fitting]
+    is_short = [side < needed for side, needed in zip(shape[-dims:], least, strict=True)]
+    if any(is_short):
         raise ValueError(
-            f"{name} has shape {shape}, but its last {dims} sides must be at least {least} for "
-            f"window_sizes={settings.window_sizes} with padding={settings.padding!r}"
+            f"{name} has shape {shape}, but its last {dims} sides must be at least "
+            f"{least[0] if least[0] == least[1] else tuple(least)} for window_sizes={settings.window_sizes}"
+            + (f" and depth_sizes={settings.depth_sizes}" if settings.depth_sizes else "")
+            + f" with padding={settings.padding!r}"
             + (f" at {halvings + 1} scales" if halvings else "")
+            + (". A smaller depth_sizes makes the windows thinner" if is_short == [True, False, False] else "")
         )
 
 

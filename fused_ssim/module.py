@@ -32,6 +32,8 @@ class WeightedMultiWindowSSIM(torch.nn.Module):
         k1, k2: The constants that keep the two fractions stable.
         l1_weight: The weight of the mean absolute error, which is computed in the same pass.
         spatial_dims: 2 for images, or 3 for volumes. By default only tensors of five dimensions are volumes.
+        depth_sizes: For volumes, each window's size along D, from 1: one number, or one for each window. Its sigma is
+            in proportion. By default the windows are cubes.
 
     >>> prediction, target = torch.rand(2, 1, 64, 64, requires_grad=True), torch.rand(2, 1, 64, 64)
     >>> WeightedMultiWindowSSIM()(prediction, target).backward()
@@ -39,7 +41,9 @@ class WeightedMultiWindowSSIM(torch.nn.Module):
     torch.Size([2, 1, 64, 64])
     """
 
-    spatial_dims: int | None = None  # for modules that were pickled without it
+    # For modules that were pickled without them.
+    spatial_dims: int | None = None
+    depth_sizes: int | Sequence[int] | None = None
 
     def __init__(
         self,
@@ -58,6 +62,7 @@ class WeightedMultiWindowSSIM(torch.nn.Module):
         k2: float = 0.03,
         l1_weight: float = 0.0,
         spatial_dims: int | None = None,
+        depth_sizes: int | Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         # Read on every call, so that a schedule may change them.
@@ -66,9 +71,9 @@ class WeightedMultiWindowSSIM(torch.nn.Module):
         self.window, self.sigmas = window, _hashable(sigmas)
         self.data_range, self.padding, self.reduction = _hashable(data_range), padding, reduction
         self.k1, self.k2, self.l1_weight = k1, k2, l1_weight
-        self.spatial_dims = spatial_dims
+        self.spatial_dims, self.depth_sizes = spatial_dims, _hashable(depth_sizes)
         static_range = None if isinstance(data_range, Tensor) else data_range
-        resolve(self._keywords(), static_range, torch.float32, torch.float32, 4)  # reports a bad keyword now
+        resolve(self._keywords(), static_range, torch.float32, torch.float32, 5)  # reports a bad keyword now
 
     def _keywords(self) -> Keywords:
         return Keywords(
@@ -85,6 +90,7 @@ class WeightedMultiWindowSSIM(torch.nn.Module):
             k2=self.k2,
             l1_weight=self.l1_weight,
             spatial_dims=self.spatial_dims,
+            depth_sizes=self.depth_sizes,
             result="loss",
         )
 

@@ -15,7 +15,7 @@ try:
     import _fused_ssim
 except ModuleNotFoundError as error:
     raise ImportError(f"fused_ssim's native module is not built: {_REINSTALL}") from error
-if _fused_ssim.INTERFACE_VERSION != 3:
+if _fused_ssim.INTERFACE_VERSION != 4:
     raise ImportError(f"fused_ssim's native module is from another version: {_REINSTALL}")
 
 HAS_CUDA: bool = bool(_fused_ssim.CUDA_VERSION) and torch.version.hip is None

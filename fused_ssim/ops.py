@@ -100,16 +100,17 @@ torch.library.define(
     "(Tensor x, Tensor y, Tensor? mask, Tensor? upstream, bool needs_x, bool needs_y, int[] window_sizes, "
     "float[] window_weights, float[] sigmas, float[] x_range, float[] y_range, float w_m, float w_s, float w_c, "
     "float k1, float k2, float l1_weight, str padding, str reduction, bool as_loss, int spatial_dims=2, "
-    "float[]? scale_weights=None, Tensor? ranges=None) -> (Tensor, Tensor, Tensor)",
+    "float[]? scale_weights=None, Tensor? ranges=None, int[]? depth_sizes=None) -> (Tensor, Tensor, Tensor)",
     tags=(torch.Tag.needs_fixed_stride_order, torch.Tag.pt2_compliant_tag),
 )
+_RANGES_AT = Settings._fields.index("depth_sizes")  # the place of `ranges` among those fields
 
 
 def _settings_and_ranges(arguments: Sequence[Any]) -> tuple[Settings, Tensor | None]:
     """Read the operator's arguments from `window_sizes` on. Those at the end that have their default may be missing."""
-    count = len(Settings._fields)
-    fields: list[Any] = [tuple(field) if isinstance(field, list) else field for field in arguments[:count]]
-    return Settings(*fields), arguments[count] if len(arguments) > count else None
+    fields: list[Any] = [tuple(field) if isinstance(field, list) else field for field in arguments]
+    ranges = fields.pop(_RANGES_AT) if len(fields) > _RANGES_AT else None
+    return Settings(*fields), ranges
 
 
 def _operator(
@@ -124,8 +125,9 @@ def _operator(
 def _value_shape(shape: torch.Size, settings: Settings) -> tuple[int, ...]:
     if settings.reduction != "map":
         return tuple(shape[: ("batch", "image", "plane").index(settings.reduction)])
-    lost = settings.window_sizes[0] - 1 if settings.padding == "valid" else 0
-    return *shape[:2], *[side - lost for side in shape[2:]]
+    if settings.padding != "valid":
+        return tuple(shape)
+    return *shape[:2], *[side - size + 1 for side, size in zip(shape[2:], settings.largest_sides(), strict=False)]
 
 
 def _fake_operator(
@@ -149,7 +151,9 @@ def _run_operator(
     settings: Settings,
 ) -> Results:
     operator = torch.ops.fused_ssim.evaluate.default
-    value, gradient_x, gradient_y = operator(x, y, mask, upstream, *needs, *settings, ranges)
+    value, gradient_x, gradient_y = operator(
+        x, y, mask, upstream, *needs, *settings[:_RANGES_AT], ranges, *settings[_RANGES_AT:]
+    )
     return value, gradient_x if needs[0] else None, gradient_y if needs[1] else None
 
 

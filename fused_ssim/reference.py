@@ -24,9 +24,9 @@ def result_dtype(x: Tensor, y: Tensor) -> torch.dtype:
     return torch.float64 if torch.float64 in (x.dtype, y.dtype) else torch.float32
 
 
-def blur(image: Tensor, taps: list[float]) -> Tensor:
+def blur(image: Tensor, window: Window) -> Tensor:
     """Return the weighted sum over each window that fits. Shifted slices take far less memory than a convolution."""
-    for dim in range(2, image.ndim):
+    for dim, taps in enumerate(window.along_axes(image.ndim - 2), 2):
         length = image.shape[dim] - len(taps) + 1
         total = taps[0] * image.narrow(dim, 0, length)
         for i in range(1, len(taps)):
@@ -35,10 +35,11 @@ def blur(image: Tensor, taps: list[float]) -> Tensor:
     return image
 
 
-def pad(image: Tensor, size: int, padding: str, mode_of_same: str = "constant") -> Tensor:
+def pad(image: Tensor, window: Window, padding: str, mode_of_same: str = "constant") -> Tensor:
     if padding == "valid":
         return image
-    sides = ((size - 1) // 2, size // 2) * (image.ndim - 2)
+    sizes = [len(taps) for taps in window.along_axes(image.ndim - 2)]
+    sides = [side for size in reversed(sizes) for side in ((size - 1) // 2, size // 2)]
     return F.pad(image, sides, "reflect" if padding == "reflect" else mode_of_same)
 
 
@@ -46,15 +47,14 @@ def similarity(
     x: Tensor, y: Tensor, mask: Tensor | None, window: Window, settings: Settings
 ) -> tuple[Tensor, Tensor | None]:
     """Return Eq. 7 with the weights of Eq. 16-18 for each window and, under a mask, how much of each is kept."""
-    size = len(window.taps)
-    x, y = pad(x, size, settings.padding), pad(y, size, settings.padding)
-    weights = None if mask is None else pad(mask, size, settings.padding, "replicate")
-    kept = None if weights is None else blur(weights, window.taps)
+    x, y = pad(x, window, settings.padding), pad(y, window, settings.padding)
+    weights = None if mask is None else pad(mask, window, settings.padding, "replicate")
+    kept = None if weights is None else blur(weights, window)
 
     def local_mean(values: Tensor) -> Tensor:
         if weights is None or kept is None:
-            return blur(values, window.taps)
-        return blur(weights * values, window.taps) / kept.where(kept != 0, 1)
+            return blur(values, window)
+        return blur(weights * values, window) / kept.where(kept != 0, 1)
 
     mean_x, mean_y = local_mean(x), local_mean(y)
     variances = window.variance_factor * (local_mean(x * x + y * y) - mean_x**2 - mean_y**2)

@@ -37,6 +37,7 @@ class Keywords(NamedTuple):
     k2: Any = 0.03
     l1_weight: Any = 0.0
     spatial_dims: Any = None
+    depth_sizes: Any = None
     scale_weights: Any = None
     result: Literal["similarity", "loss", "map", "multiscale"] = "similarity"
 
@@ -60,10 +61,20 @@ class Settings(NamedTuple):
     as_loss: bool  # the sum of w_i (1 - SSIM_i), else of w_i SSIM_i
     spatial_dims: int = 2
     scale_weights: tuple[float, ...] | None = None  # the exponents of MS-SSIM
+    depth_sizes: tuple[int, ...] | None = None  # without them, a volume's windows are cubes
+
+    def depths(self) -> tuple[int, ...]:
+        """Return how many slices each window covers."""
+        return self.depth_sizes or (self.window_sizes if self.spatial_dims == 3 else (1,) * len(self.window_sizes))
+
+    def largest_sides(self) -> tuple[int, ...]:
+        """Return the size of the largest window along each spatial axis."""
+        size = max(self.window_sizes)
+        return (max(self.depths()), size, size)[-self.spatial_dims :]
 
     def windows(self) -> list[Window]:
-        described = zip(self.window_sizes, self.sigmas, self.window_weights, strict=True)
-        return [make_window(size, sigma, weight, self.spatial_dims) for size, sigma, weight in described]
+        described = zip(self.window_sizes, self.sigmas, self.window_weights, self.depths(), strict=True)
+        return [make_window(size, sigma, weight, depth) for size, sigma, weight, depth in described]
 
 
 def _is_number(value: object) -> bool:
@@ -90,12 +101,16 @@ def _checked_positive(name: str, value: Any) -> float:
     return _as_float(value)
 
 
-def _checked_size(name: str, value: Any) -> int:
+def _checked_size(name: str, value: Any, least: int = 3) -> int:
     if not _is_number(value) or value % 1 != 0:
         raise TypeError(f"{name} must be an integer, but is {value!r}")
-    if int(value) < 3:
-        raise ValueError(f"{name} must be at least 3, but is {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, but is {value!r}")
     return operator.index(value) if isinstance(value, int) else int(value)
+
+
+def _checked_depth(name: str, value: Any) -> int:
+    return _checked_size(name, value, 1)
 
 
 def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
@@ -133,8 +148,8 @@ def _resolve_range(data_range: Any, dtype: torch.dtype) -> tuple[float, float]:
     return low, high
 
 
-def _resolve_windows(keywords: Keywords) -> tuple[tuple[int, ...], tuple[float, ...], tuple[float, ...]]:
-    """Return the sizes, weights and sigmas of the windows whose weight is not 0."""
+def _resolve_windows(keywords: Keywords) -> list[tuple[Any, ...]]:
+    """Return the sizes, weights, sigmas and depths of the windows whose weight is not 0."""
     _check_choice("window", keywords.window, ("gaussian", "uniform"))
     sizes = _checked_each("window_sizes", keywords.window_sizes, _checked_size)
     count, sigmas = len(sizes), keywords.sigmas
@@ -148,8 +163,12 @@ def _resolve_windows(keywords: Keywords) -> tuple[tuple[int, ...], tuple[float, 
         sigmas = _checked_each("sigmas", sigmas, _checked_positive, count)
     else:
         raise ValueError(f"sigmas is {sigmas!r}, but a uniform window has none")
+    depths = sizes if keywords.depth_sizes is None else keywords.depth_sizes
+    depths = _checked_each(
+        "depth_sizes", depths if isinstance(depths, Iterable) else (depths,) * count, _checked_depth, count
+    )
     used = [i for i in range(count) if weights[i] > 0] or [0]
-    return tuple([sizes[i] for i in used]), tuple([weights[i] for i in used]), tuple([sigmas[i] for i in used])
+    return [tuple([values[i] for i in used]) for values in (sizes, weights, sigmas, depths)]
 
 
 def _resolve(keywords: Keywords, data_range: Any, x_dtype: torch.dtype, y_dtype: torch.dtype, ndim: int) -> Settings:
@@ -157,7 +176,13 @@ def _resolve(keywords: Keywords, data_range: Any, x_dtype: torch.dtype, y_dtype:
     _check_choice("reduction", keywords.reduction, ("mean", "none"))
     if keywords.spatial_dims not in (None, 2, 3):
         raise ValueError(f"spatial_dims must be 2, 3 or None, but is {keywords.spatial_dims!r}")
-    sizes, weights, sigmas = _resolve_windows(keywords)
+    spatial_dims = 3 if keywords.spatial_dims == 3 or (keywords.spatial_dims is None and ndim > 4) else 2
+    sizes, weights, sigmas, depths = _resolve_windows(keywords)
+    if keywords.depth_sizes is not None and spatial_dims == 2:
+        raise ValueError(
+            f"depth_sizes is {keywords.depth_sizes!r}, but only volumes have a depth: pass tensors of five dimensions, "
+            "or spatial_dims=3"
+        )
     scale_weights = None
     if keywords.result == "multiscale":
         scale_weights = _checked_each("scale_weights", keywords.scale_weights, _checked_positive)
@@ -176,8 +201,9 @@ def _resolve(keywords: Keywords, data_range: Any, x_dtype: torch.dtype, y_dtype:
         padding=keywords.padding,
         reduction="map" if keywords.result == "map" else "batch" if keywords.reduction == "mean" else "image",
         as_loss=keywords.result == "loss",
-        spatial_dims=3 if keywords.spatial_dims == 3 or (keywords.spatial_dims is None and ndim > 4) else 2,
+        spatial_dims=spatial_dims,
         scale_weights=scale_weights,
+        depth_sizes=None if keywords.depth_sizes is None else depths,
     )
 
 

@@ -41,8 +41,9 @@ void split(Tiling& tiling, int strip, int threads, int64_t together) {
   Tiling trial = tiling;
   double best_time = std::numeric_limits<double>::infinity();
   for (int bands = tiling.rows.tiles, end = bands + threads; bands < end; ++bands) {
-    for (int slabs = 1; slabs <= lesser(threads, tiling.slices.length); ++slabs) {
-      trial.rows.split(bands), trial.slices.split(slabs);
+    for (int slabs = 1; slabs <= (tiling.slices.halo ? lesser(threads, tiling.slices.length) : 1); ++slabs) {
+      trial.rows.split(bands);
+      if (tiling.slices.halo) trial.slices.split(slabs);
       const double turns = double(ceil_div<int64_t>(trial.tiles() / together, threads));
       const double time = turns * (trial.rows.longest_tile() + CHUNK) * trial.slices.longest_tile();
       if (time < best_time) best_time = time, tiling = trial;

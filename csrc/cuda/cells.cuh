@@ -36,8 +36,8 @@ struct NoSettling {
 // What multiplies the slopes of a map's window. In a mean, a window's weight cancels against the one that divides
 // its moments; here it does not.
 template <bool MASKED>
-__device__ __forceinline__ float upstream_factor(const Buffers& buffers, int64_t offset, float weight) {
-  const float upstream = __ldg(static_cast<const float*>(buffers.upstream) + offset);
+__device__ __forceinline__ float upstream_factor(const float* element, float weight) {
+  const float upstream = __ldg(element);
   return MASKED ? upstream * inverse_weight(weight, Reciprocal{}) : upstream;
 }
 

@@ -1,4 +1,4 @@
-// The middle of a volume's three kernels: it merges the slices' moments into those of cubes, scores these, and spreads
+// The middle of a volume's three kernels: it merges the slices' moments into those of boxes, scores these, and spreads
 // their slopes back over the slices. One copy serves every window size.
 //
 // A line is the cells of one row and column, in every slice. This kernel's pass has the lines as its columns.
@@ -78,11 +78,11 @@ class LineWalker {
     float weight = 1;
     if constexpr (MASKED) {
       const auto weight_of = [&](int i) { return weights_[place(slice + i)]; };
-      weight = masked_moments<ANY_SIZE>(job_.taps, halo_ + 1, weight_gain_, weight_of, item, Reciprocal{}, NoSettling{},
-                                        moments);
+      weight = masked_moments<ANY_SIZE>(job_.depth_taps, halo_ + 1, weight_gain_, weight_of, item, Reciprocal{},
+                                        NoSettling{}, moments);
       moments = per_unit_weight(moments, inverse_weight(weight, Reciprocal{}));
     } else {
-      separate_moments<ANY_SIZE, 1>(job_.taps, halo_ + 1, [&](int, int i) { return item(i); }, &moments);
+      separate_moments<ANY_SIZE, 1>(job_.depth_taps, halo_ + 1, [&](int, int i) { return item(i); }, &moments);
     }
 
     const Score<float> score(formula, moments, Reciprocal{is_kept(weight)});
@@ -93,7 +93,7 @@ class LineWalker {
       if (pass_.writes_map)
         static_cast<float*>(job_.buffers.value)[offset] = is_kept(weight) ? 1 - score.dissimilarity() : NAN;
       else if (is_kept(weight))
-        slopes = upstream_factor<MASKED>(job_.buffers, offset, weight) * slopes;
+        slopes = upstream_factor<MASKED>(static_cast<const float*>(job_.buffers.upstream) + offset, weight) * slopes;
     }
     slopes_[place(slice + halo_)] = to_cell<2>(slopes);
     return summed ? weight * score.dissimilarity() : 0;
@@ -101,7 +101,8 @@ class LineWalker {
 
   __device__ __forceinline__ Slopes<float> spread(int slice) const {
     Slopes<float> sum;
-    blur<ANY_SIZE, 1>(job_.taps, halo_ + 1, [&](int, int i) { return to_slopes(slopes_[place(slice + i)]); }, &sum);
+    blur<ANY_SIZE, 1>(
+        job_.depth_taps, halo_ + 1, [&](int, int i) { return to_slopes(slopes_[place(slice + i)]); }, &sum);
     return sum;
   }
 

@@ -30,7 +30,7 @@ __global__ void census_kernel(const __grid_constant__ CensusJob<float> job) {
     for (int i = 0; i < CHUNK; ++i) {
       if (first + i < rows.end) part += checked_weight(weights[i]) * job.coverage(census.rows, first + i);
     }
-    sum += part * job.coverage(census.columns, column) * job.slice_coverage(slice);
+    sum += part * job.coverage(census.columns, column) * job.depth_coverage(census.slices, slice);
   }
   sum = block_sum(sum);
   if (threadIdx.x == 0) job.buffers.workspace[census.slot(tile)] = sum;

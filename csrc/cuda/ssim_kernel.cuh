@@ -160,13 +160,17 @@ class TileWalker {
       slopes[o] = score.slopes(scaling_.formula);
     }
     if (VARIANT != PLAIN && (gradients() ? pass_.reads_upstream : pass_.writes_map)) {
+      const auto offset = [&](int o) {
+        return tile_.offset(pass_.map, tile_.slices.pixels.begin, row, run_column_) + o * pass_.map.column;
+      };
+      const float* upstream =
+          gradients() ? opaque(static_cast<const float*>(job_.buffers.upstream) + offset(0)) : nullptr;
       SSIM_UNROLL
-      for (int o = 0; o < CHUNK; ++o) {
-        const int64_t offset = tile_.offset(pass_.map, 0, row, run_column_) + o * pass_.map.column;
-        if (gradients() && counts(o))
-          slopes[o] = upstream_factor<VARIANT == MASKED>(job_.buffers, offset, weights[o]) * slopes[o];
+      for (int o = 0; o < CHUNK; ++o, upstream += gradients() ? pass_.map.column : 0) {
+        const int64_t at = offset(o);
+        if (gradients() && counts(o)) slopes[o] = upstream_factor<VARIANT == MASKED>(upstream, weights[o]) * slopes[o];
         if (!gradients() && summed & 1u << o)
-          static_cast<float*>(job_.buffers.value)[offset] = counts(o) ? 1 - dissimilarities[o] : NAN;
+          static_cast<float*>(job_.buffers.value)[at] = counts(o) ? 1 - dissimilarities[o] : NAN;
       }
     }
     if constexpr (GRADIENTS > 0) {

@@ -35,7 +35,7 @@ auto list(Read read_one) {
   return items;
 }
 
-Window window() { return {list(number), number(), number()}; }
+Window window() { return {list(number), list(number), number(), number()}; }
 
 Settings settings() {
   return {list(window),

@@ -1,5 +1,6 @@
 """The loss in float64, written apart from the product: the paper's equations as printed."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -8,28 +9,46 @@ import torch.nn.functional as F
 from fused_ssim import WeightedMultiWindowSSIM
 
 
-def padded(image, size, padding, mode_of_same="constant"):
-    sides = ((size - 1) // 2, size // 2) * (image.ndim - 2)
+def padded(image, sizes, padding, mode_of_same="constant"):
+    sides = [side for size in sizes[::-1] for side in ((size - 1) // 2, size // 2)]
     return image if padding == "valid" else F.pad(image, sides, "reflect" if padding == "reflect" else mode_of_same)
 
 
-def window_sums(image, taps):
-    for dim in range(2, image.ndim):
+def window_sums(image, taps_of_axes):
+    for dim, taps in enumerate(taps_of_axes, 2):
         image = image.unfold(dim, len(taps), 1) @ taps
     return image
 
 
 def scores_and_weights(
-    x, y, size, mask=None, w_m=1, w_s=1, w_c=1, window="gaussian", sigma=None, padding="valid", k1=0.01, k2=0.03
+    x,
+    y,
+    size,
+    mask=None,
+    w_m=1,
+    w_s=1,
+    w_c=1,
+    window="gaussian",
+    sigma=None,
+    padding="valid",
+    k1=0.01,
+    k2=0.03,
+    depth=None,
 ):
     """The map of SSIM for float64 images or volumes in [0, 1], and how much of each window the mask keeps."""
-    offsets = torch.arange(size, dtype=torch.float64) - (size - 1) / 2
-    taps = torch.exp(-(offsets**2) / (2 * (sigma or 1.5 * size / 11) ** 2)) if window == "gaussian" else offsets**0
-    taps, count = taps / taps.sum(), size ** (x.ndim - 2)
+
+    def taps_of(side):
+        offsets = torch.arange(side, dtype=torch.float64) - (side - 1) / 2
+        deviation = side * (sigma / size if sigma else 1.5 / 11)
+        taps = torch.exp(-(offsets**2) / (2 * deviation**2)) if window == "gaussian" else offsets**0
+        return taps / taps.sum()
+
+    sizes = [depth or size, size, size][5 - x.ndim :]
+    taps, count = [*map(taps_of, sizes)], math.prod(sizes)
     correction = 1 if window == "gaussian" else count / (count - 1)
     mask = torch.ones_like(x) if mask is None else mask.double().expand(x.shape)
-    x, y = (padded(image.where(mask > 0, 0), size, padding) for image in (x, y))
-    mask = padded(mask, size, padding, "replicate")
+    x, y = (padded(image.where(mask > 0, 0), sizes, padding) for image in (x, y))
+    mask = padded(mask, sizes, padding, "replicate")
     kept = window_sums(mask, taps)
     mx, my, xx, yy, xy = (window_sums(mask * v, taps) / kept.where(kept > 0, 1) for v in (x, y, x * x, y * y, x * y))
     vx, vy = (w_s**2 * correction * (square - mean**2) for square, mean in ((xx, mx), (yy, my)))
@@ -46,11 +65,20 @@ def scores(x, y, size, **keywords):
 
 def touched(mask, size):
     """Whether each window holds a pixel that the mask drops."""
-    return window_sums((~mask).double(), torch.ones(size, dtype=torch.float64)) > 0.5
+    return window_sums((~mask).double(), [torch.ones(size, dtype=torch.float64)] * (mask.ndim - 2)) > 0.5
 
 
 def loss(
-    x, y, mask, window_sizes=(11, 22), window_weights=None, sigmas=None, reduction="mean", l1_weight=0, **keywords
+    x,
+    y,
+    mask,
+    window_sizes=(11, 22),
+    window_weights=None,
+    sigmas=None,
+    reduction="mean",
+    l1_weight=0,
+    depth_sizes=None,
+    **keywords,
 ):
     dims = [*range(0 if reduction == "mean" else 1, x.ndim)]
     mask = torch.ones_like(x) if mask is None else mask.double().expand(x.shape)
@@ -61,7 +89,9 @@ def loss(
     total = l1_weight * mean((x - y).where(mask > 0, 0).abs(), mask)
     for i, size in enumerate(window_sizes):
         weight = window_weights[i] if window_weights else 1 / len(window_sizes)
-        values, kept = scores_and_weights(x, y, size, mask, sigma=sigmas and sigmas[i], **keywords)
+        values, kept = scores_and_weights(
+            x, y, size, mask, sigma=sigmas and sigmas[i], depth=depth_sizes and depth_sizes[i], **keywords
+        )
         total = total + weight * mean(1 - values, kept)
     return total
 

@@ -23,6 +23,7 @@ FUNCTIONS = {
     "weights": lambda x, y: ssim(x, y, 7, mask=y.detach()),
     "ranges": lambda x, y: DEFAULT(x, y, data_range=y.amax((1, 2, 3))),
     "volumes": lambda x, y: ssim(x, y, 5, padding="same", spatial_dims=3),
+    "thin volumes": lambda x, y: ssim_map(x, y, 5, depth_sizes=1, spatial_dims=3, data_range=y.max()),
     "FusedSSIMMap": lambda x, y: FusedSSIMMap.apply(1e-4, 9e-4, x, y) + y.mean(),
 }
 
@@ -99,5 +100,5 @@ def test_opcheck(device, needs, reduction):
     x, y = LAYOUTS["channels last"](x).requires_grad_(needs[0]), y.requires_grad_(needs[1])
     settings = resolve(Keywords(5), None, x.dtype, y.dtype, 4)._replace(reduction=reduction)
     stored = (False, False) if reduction == "map" else needs
-    results = torch.library.opcheck(torch.ops.fused_ssim.evaluate.default, (x, y, None, None, *stored, *settings))
+    results = torch.library.opcheck(torch.ops.fused_ssim.evaluate.default, (x, y, None, None, *stored, *settings[:-1]))
     assert set(results.values()) == {"SUCCESS"}

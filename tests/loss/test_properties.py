@@ -35,12 +35,17 @@ def problems(draw, window_sizes):
     spatial_dims, padding = choice(2, 2, 3), choice("valid", "same", "reflect")
     usable = [size for size in window_sizes if spatial_dims == 2 or size <= 12]
     sizes = tuple(draw(st.lists(st.sampled_from(usable), min_size=1, max_size=3)))
-    least = {"valid": max(sizes), "same": 2, "reflect": max(sizes) // 2 + 1}[padding]
-    longest = (45, 120) if spatial_dims == 2 else (16, 16, 40)
-    shape = choice(1, 2), choice(1, 2, 3), *[draw(st.integers(least, side)) for side in longest]
+    depths = tuple(draw(st.integers(1, 12)) for _ in sizes) if spatial_dims == 3 and draw(st.booleans()) else None
+
+    def side(sizes, longest):
+        return draw(st.integers({"valid": max(sizes), "same": 2, "reflect": max(sizes) // 2 + 1}[padding], longest))
+
+    sides = [(sizes, 45), (sizes, 120)] if spatial_dims == 2 else [(depths or sizes, 16), (sizes, 16), (sizes, 40)]
+    shape = choice(1, 2), choice(1, 2, 3), *[side(*each) for each in sides]
     mask_shape = choice(None, None, shape, shape[2:], (shape[0], 1, *shape[2:]), (shape[1], 1, *shape[3:]))
     keywords = {
         "window_sizes": sizes,
+        "depth_sizes": depths,
         "window_weights": tuple(choice(0.3, 1.0) / len(sizes) for _ in sizes),
         "window": choice("gaussian", "uniform"),
         "padding": padding,
@@ -75,8 +80,10 @@ def value_bound(problem, mask):
     w_s, w_c, spatial = keywords.get("w_s", 1), keywords.get("w_c", 1), problem.shape[2:]
     kept = torch.ones(problem.shape) if mask is None else (mask > 0).expand(problem.shape).float()
     pixels = kept.sum() if keywords["reduction"] == "mean" else kept.flatten(1).sum(1).min()
+    size = max(keywords["window_sizes"])
+    sizes = [max(keywords["depth_sizes"] or [size]), size, size][-len(spatial) :]
     side_windows = [
-        side - max(keywords["window_sizes"]) + 1 if keywords["padding"] == "valid" else side for side in spatial
+        side - size + 1 if keywords["padding"] == "valid" else side for side, size in zip(spatial, sizes, strict=True)
     ]
     windows = max(1, pixels.item() * math.prod(side_windows) / math.prod(spatial))
     x_span, y_span = (1 if dtype.is_floating_point else torch.iinfo(dtype).max for dtype in problem.dtypes)

@@ -1,9 +1,11 @@
 """Volumes, with the keywords of images."""
 
+import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
-from fused_ssim import WeightedMultiWindowSSIM, ssim, ssim_map
+from fused_ssim import WeightedMultiWindowSSIM, ms_ssim, ssim, ssim_map
 
 from . import oracle
 from .oracle import assert_close, check_loss, differentiate
@@ -70,3 +72,59 @@ def test_float64_and_the_reference(device):
     assert torch.autograd.gradgradcheck(
         WeightedMultiWindowSSIM(3), [i[..., :4, :4, :5].double().requires_grad_() for i in (x, y)]
     )
+
+
+@pytest.mark.parametrize(("padding", "mode"), [("valid", "constant"), ("same", "constant"), ("reflect", "mirror")])
+@pytest.mark.parametrize("depth", [1, 3, 7])
+@pytest.mark.parametrize("window", ["gaussian", "uniform"])
+def test_thin_windows_against_scipy(backend, window, depth, padding, mode):
+    x, y = textured((8, 20, 27))
+    a, b, sizes = x.double().numpy(), y.double().numpy(), np.array([depth, 11, 11])
+
+    def mean(values):
+        if window == "uniform":
+            return ndimage.uniform_filter(values, sizes, mode=mode)
+        return ndimage.gaussian_filter(values, 1.5 * sizes / 11, radius=sizes // 2, mode=mode)
+
+    correction = sizes.prod() / (sizes.prod() - 1) if window == "uniform" else 1
+    squares, product = mean(a) ** 2 + mean(b) ** 2, mean(a) * mean(b)
+    variances, covariance = correction * (mean(a * a + b * b) - squares), correction * (mean(a * b) - product)
+    wanted = (2 * product + 1e-4) / (squares + 1e-4) * (2 * covariance + 9e-4) / (variances + 9e-4)
+    if padding == "valid":
+        wanted = wanted[depth // 2 : 8 - depth // 2, 5:-5, 5:-5]
+    keywords = {"spatial_dims": 3, "depth_sizes": depth, "padding": padding, "window": window}
+    np.testing.assert_allclose(ssim_map(x.to(backend), y.to(backend), **keywords).cpu(), wanted, atol=1e-5)
+    assert abs(ssim(x.to(backend), y.to(backend), **keywords).item() - wanted.mean()) <= 1e-6
+
+
+@pytest.mark.parametrize("padding", ["valid", "same", "reflect"])
+@pytest.mark.parametrize("depths", [(1, 2), (2, 1), (8, 5)], ids=str)
+def test_thin_windows_have_the_right_gradients(backend, depths, padding):
+    x, y = textured((2, 1, 8, 12, 19), backend)
+    keywords = {"window_sizes": (11, 4), "depth_sizes": depths, "padding": padding, "l1_weight": 0.5}
+    check_loss(x, y, needs=(True, True), **keywords)
+    check_loss(LAYOUTS["transposed"](x), y, x > 0.3, **keywords)  # its slices lie closest in memory
+
+
+@pytest.mark.parametrize("depth", [1, 2, 6])
+def test_a_map_of_thin_windows(backend, depth):
+    x, y = textured((1, 2, 9, 12, 14), backend)
+    found = differentiate(lambda a, b: ssim_map(a, b, 4, depth_sizes=depth, sigmas=1), x, y, (True, True))
+    exact = differentiate(
+        lambda a, b: oracle.scores(a, b, 4, depth=depth, sigma=1), x.cpu().double(), y.cpu().double(), (True, True)
+    )
+    assert_close(found, exact, value_error=1e-5)
+
+
+@pytest.mark.parametrize("depths", [(1, 2), (33, 12), (34, 3)], ids=str)
+def test_thin_windows_in_threads_and_in_the_reference(device, depths):
+    x, y = textured((1, 1, 40, 50, 60), device)
+    check_loss(x, y, window_sizes=(11, 6), depth_sizes=depths, padding="reflect")
+
+
+def test_one_depth_serves_every_window(device):
+    x, y = textured((1, 1, 8, 24, 24), device)
+    assert WeightedMultiWindowSSIM(depth_sizes=5)(x, y) == WeightedMultiWindowSSIM(depth_sizes=[5, 5])(x, y)
+    assert ssim(x, y, (7, 9), (0, 1), depth_sizes=(9, 3)) == ssim(x, y, 9, depth_sizes=3)
+    assert ssim(x, y, 7, depth_sizes=7) == ssim(x, y, 7)
+    assert abs(ms_ssim(x, y, scale_weights=[1], depth_sizes=3) - ssim(x, y, depth_sizes=3)) <= 1e-6

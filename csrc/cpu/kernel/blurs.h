@@ -199,7 +199,7 @@ constexpr Blurs blurs_of_size() {
 }
 
 Blurs find_blurs(int size) {
-  if (size > MAX_UNROLLED_WINDOW) return blurs_of_size<ANY_SIZE>();
+  if (size < MIN_WINDOW || size > MAX_UNROLLED_WINDOW) return blurs_of_size<ANY_SIZE>();
   return for_window_size(size, [](auto constant) { return blurs_of_size<decltype(constant)::value>(); });
 }
 

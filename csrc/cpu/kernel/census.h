@@ -21,7 +21,7 @@ double kept_weight(const CensusJob<double>& job, const Tile& tile, Scratch& scra
       view.read_weights(job.buffers.mask, census.mask, rows, 1, weights);
       Real of_rows[CHUNK] = {};
       for (int i = 0; i < rows.size(); ++i)
-        of_rows[i] = Real(job.slice_coverage(slice) * job.coverage(census.rows, top + i));
+        of_rows[i] = Real(job.depth_coverage(census.slices, slice) * job.coverage(census.rows, top + i));
       const Extent extent{rows.size(), columns.size()};
       sum_terms(extent, extent, total, [&](int row, int column) SSIM_LAMBDA {
         return checked_weight(load(weights + row * PITCH + column)) * of_rows[row] * load(coverages + column);

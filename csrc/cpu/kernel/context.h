@@ -6,6 +6,17 @@
 namespace ssim::cpu {
 namespace {
 
+// A window along one direction, and the code for its size.
+struct Direction {
+  Direction(const Taps<double>& given, const Axis& axis) : size(axis.halo + 1), blurs(find_blurs(size)) {
+    for (int i = 0; i <= axis.halo / 2; ++i) taps.half[i] = broadcast(Real(given.half[i]));
+  }
+
+  const int size;
+  const Blurs blurs;
+  Taps<Vector> taps;
+};
+
 struct Context {
   Context(const Job<double>& job, const Tile& tile, Scratch& scratch)
       : job(job),
@@ -14,13 +25,11 @@ struct Context {
         scratch(scratch),
         scaling(job.scaling_of<Real>(tile)),
         weight_gain(Real(pass.weight_gain(tile, job.buffers.workspace))),
-        blurs(find_blurs(pass.rows.halo + 1)),
+        in_slice(job.taps, pass.rows),
         halo(pass.rows.halo),
         maps(slope_maps(pass.gradients)),
         width(tile.columns.pixels.size()),
-        windows(tile.columns.windows.size()) {
-    for (int i = 0; i <= halo / 2; ++i) taps.half[i] = broadcast(Real(job.taps.half[i]));
-  }
+        windows(tile.columns.windows.size()) {}
 
   int pixel_quantities() const { return pass.masked ? 3 : 2; }
   int window_quantities() const { return pass.masked ? 5 : 4; }
@@ -28,12 +37,12 @@ struct Context {
   int quantities_per_blur() const { return pass.masked ? 5 : 2; }
 
   // Runs the blurs of moments. `pitch` is the room for a row in the ring. `upcoming` has x, y and the mask.
-  void find_moments(const Real* pixels, const Ring& ring, int64_t offset, int pitch, Real* to,
-                    const Upcoming* upcoming) const {
+  void find_moments(const Direction& direction, const Real* pixels, const Ring& ring, int64_t offset, int pitch,
+                    Real* to, const Upcoming* upcoming) const {
     for (int i = 0; i < (pass.masked ? 1 : 2); ++i) {
-      (pass.masked ? blurs.masked_moments : blurs.moments)(
-          {taps, halo + 1, pixels ? pixels + i * QUANTITY : nullptr, ring.chunks(), offset + 2 * i * CHUNK * pitch,
-           to ? to + 2 * i * QUANTITY : nullptr, windows, upcoming + i, weight_gain});
+      (pass.masked ? direction.blurs.masked_moments : direction.blurs.moments)(
+          {direction.taps, direction.size, pixels ? pixels + i * QUANTITY : nullptr, ring.chunks(),
+           offset + 2 * i * CHUNK * pitch, to ? to + 2 * i * QUANTITY : nullptr, windows, upcoming + i, weight_gain});
     }
   }
 
@@ -47,10 +56,9 @@ struct Context {
   Scratch& scratch;
   const Scaling<Real> scaling;
   const Real weight_gain;
-  const Blurs blurs;
+  const Direction in_slice;
   const int halo, maps;
   const int width, windows;  // in a row of the tile
-  Taps<Vector> taps;
   Sum ssim_sum, l1_sum;
 };
 

@@ -38,7 +38,7 @@ class Gatherer {
     if (c_.pass.has_l1) sum_l1(incoming);
     Upcoming upcoming[3];
     for (int i = 0; i < 3; ++i) upcoming[i] = inputs_[i].from_row(incoming.end);
-    c_.find_moments(reads ? pixels_.newest() : nullptr, across_, 0, PITCH,
+    c_.find_moments(c_.in_slice, reads ? pixels_.newest() : nullptr, across_, 0, PITCH,
                     windows.size() ? c_.scratch.blurred[0] : nullptr, upcoming);
     return windows;
   }

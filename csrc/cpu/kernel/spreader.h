@@ -26,9 +26,9 @@ class Spreader {
     if (!has_windows) clear_chunk(ring_.newest());
     for (int map = 0; map < c_.maps; ++map) {
       const Upcoming upcoming = gradients_[map % pass.gradients].from_row(top);
-      c_.blurs.slopes({c_.taps, c_.halo + 1, has_windows ? c_.scratch.slopes[map] + MARGIN - c_.halo : nullptr,
-                       ring_.chunks(), map * QUANTITY, owned.size() ? c_.scratch.blurred[map] : nullptr, c_.width,
-                       &upcoming});
+      c_.in_slice.blurs.slopes({c_.in_slice.taps, c_.in_slice.size,
+                                has_windows ? c_.scratch.slopes[map] + MARGIN - c_.halo : nullptr, ring_.chunks(),
+                                map * QUANTITY, owned.size() ? c_.scratch.blurred[map] : nullptr, c_.width, &upcoming});
     }
     ring_.advance();
     for (int row = owned.begin; row < owned.end; ++row) {

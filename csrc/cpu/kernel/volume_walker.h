@@ -15,7 +15,7 @@ class VolumeWalker {
  public:
   // The room that it needs behind the Scratch.
   static int64_t bytes(const Pass& pass) {
-    const int64_t chunks = chunks_ahead(pass.rows.halo) + 1, maps = slope_maps(pass.gradients);
+    const int64_t chunks = chunks_ahead(pass.slices.halo) + 1, maps = slope_maps(pass.gradients);
     const int64_t quantities = chunks * ((pass.masked ? 5 : 4) + maps) + maps;
     return quantities * CHUNK * (pass.rows.longest_tile() - pass.rows.halo) *
            round_up(pass.columns.longest_tile() - pass.columns.halo, LANES) * sizeof(Real);
@@ -23,11 +23,13 @@ class VolumeWalker {
 
   explicit VolumeWalker(Context& context)
       : c_(context),
+        depth_(c_.job.depth_taps, c_.pass.slices),
         rows_(c_.tile.rows.windows),
         pitch_(round_up(c_.windows, LANES)),
-        chunks_(chunks_ahead(c_.halo) + 1),
-        moments_(reinterpret_cast<Real*>(&c_.scratch + 1), c_.halo, chunk_length(c_.window_quantities())),
-        slopes_(moments_.oldest() + chunks_ * chunk_length(c_.window_quantities()), c_.halo, chunk_length(c_.maps)),
+        chunks_(chunks_ahead(depth_.size - 1) + 1),
+        moments_(reinterpret_cast<Real*>(&c_.scratch + 1), depth_.size - 1, chunk_length(c_.window_quantities())),
+        slopes_(moments_.oldest() + chunks_ * chunk_length(c_.window_quantities()), depth_.size - 1,
+                chunk_length(c_.maps)),
         spread_(slopes_.oldest() + chunks_ * chunk_length(c_.maps)) {
     for (Upcoming& upcoming : nothing_) upcoming = {uintptr_t(&c_.scratch), 0, 0, 1};
     clear(slopes_.oldest(), (chunks_ - 1) * chunk_length(c_.maps));
@@ -89,7 +91,7 @@ class VolumeWalker {
   }
 
   void merge_and_score(Range slices, int row) {
-    c_.find_moments(nullptr, moments_, row_offset(row, c_.window_quantities()), pitch_, c_.scratch.blurred[0],
+    c_.find_moments(depth_, nullptr, moments_, row_offset(row, c_.window_quantities()), pitch_, c_.scratch.blurred[0],
                     nothing_);
     const int summed = c_.tile.rows.summed.contains(row) ? slices.within(c_.tile.slices.summed).size() : 0;
     const int64_t map_offset = c_.tile.offset(c_.pass.map, slices.begin, row, c_.tile.columns.windows.begin);
@@ -103,8 +105,9 @@ class VolumeWalker {
 
   void spread_over_slices(int row) {
     for (int map = 0; map < c_.maps; ++map) {
-      c_.blurs.slopes({c_.taps, c_.halo + 1, nullptr, slopes_.chunks(), row_offset(row, c_.maps) + map * CHUNK * pitch_,
-                       c_.scratch.blurred[0], c_.windows, nothing_});
+      depth_.blurs.slopes({depth_.taps, depth_.size, nullptr, slopes_.chunks(),
+                           row_offset(row, c_.maps) + map * CHUNK * pitch_, c_.scratch.blurred[0], c_.windows,
+                           nothing_});
       for (int place = 0; place < CHUNK; ++place)
         copy_row(c_.scratch.blurred[0] + place * PITCH, spread_row(place, row, map), 1);
     }
@@ -132,6 +135,7 @@ class VolumeWalker {
   }
 
   Context& c_;
+  const Direction depth_;
   const Range rows_;  // of windows
   const int pitch_, chunks_;
   Ring moments_, slopes_;
