@@ -1,7 +1,7 @@
 // The moments of moments.h, for items that each have a weight. An item of weight 0 must be finite.
 //
 // Any one item may be dropped, so a pivot is a weighted mean of items that lie inside its windows.
-// `settle(pivot)` is called between the pass that finds it and the one that uses it, for a compiler's sake.
+// Sliding windows call `settle(pivot)` between the pass that finds it and the one that uses it, for a compiler's sake.
 // Here a variance is kept multiplied by its item's weight, until `per_unit_weight` is applied for scoring.
 #pragma once
 
@@ -118,12 +118,11 @@ class SlidingWeights {
   W inverses_[N], inner_weights_[N / GROUP], pivot_inverses_[N / GROUP];
 };
 
-// One window, from `weight(i)` and `item(i)`. No weight is much above `gain`. Returns how much of it is kept.
-template <int K, class W, class Tap, class Weight, class Item, class Reciprocal, class Settle>
-SSIM_INLINE W masked_moments(const Taps<Tap>& taps, int size, W gain, Weight weight, Item item, Reciprocal reciprocal,
-                             Settle settle, Moments<Pair<W>>& out) {
+// The pivot of one window, from `weight(i)` and `item(i)`. No weight is much above `gain`.
+template <int K, class W, class Weight, class Item, class Reciprocal>
+SSIM_INLINE Pair<W> masked_pivot(int size, W gain, Weight weight, Item item, Reciprocal reciprocal) {
   W total;
-  Pair<W> pivot, sum, squares;
+  Pair<W> pivot;
   const auto add_to_pivot = [&](int i, bool first) SSIM_LAMBDA {
     const W own = weight(i);
     total = first ? own : own + total;
@@ -139,9 +138,15 @@ SSIM_INLINE W masked_moments(const Taps<Tap>& taps, int size, W gain, Weight wei
     // A lane's result must not depend on the other lanes, some of which hold what an earlier call left.
     total = select(sparse, total, middle_total), pivot = select(sparse, pivot, middle_pivot);
   }
-  pivot = inverse_weight(total, reciprocal) * pivot;
-  settle(pivot);
+  return inverse_weight(total, reciprocal) * pivot;
+}
 
+// The moments of that window. Returns how much of it is kept.
+template <int K, class W, class Tap, class Weight, class Item, class Reciprocal>
+SSIM_INLINE W masked_moments(const Taps<Tap>& taps, int size, Pair<W> pivot, Weight weight, Item item,
+                             Reciprocal reciprocal, Moments<Pair<W>>& out) {
+  W total;
+  Pair<W> sum, squares;
   for_each_tap<K>(size, [&](int i, bool first) SSIM_LAMBDA {
     const auto part = item(i);
     const W own = taps.at(i, size) * weight(i);

@@ -61,14 +61,15 @@ SSIM_INLINE void sliding_moments(const Taps<Tap>& taps, Item item, Moments<V>* o
   }
 }
 
-// The moments of N windows that share no items, from `item(window, i)`. Each pivots on its own middle.
-template <int K, int N, class V, class Tap, class Item>
-SSIM_INLINE void separate_moments(const Taps<Tap>& taps, int size, Item item, Moments<V>* out) {
+// The moments of N windows, from `item(window, i)`, about `pivot(window)`. Mirrored items share a product.
+// Unless the pivot is SHARED by the windows, it is each one's middle item.
+template <int K, int N, bool SHARED, class V, class Tap, class Item, class Pivot>
+SSIM_INLINE void paired_moments(const Taps<Tap>& taps, int size, Item item, Pivot pivot, Moments<V>* out) {
   V pivots[N], sums[N], squares[N];
   for_each_tap<K>(size / 2, [&](int i, bool first) SSIM_LAMBDA {
     SSIM_UNROLL
     for (int o = 0; o < N; ++o) {
-      if (first) pivots[o] = mean_of(item(o, size / 2));
+      if (first) pivots[o] = pivot(o);
       const auto left = item(o, i), right = item(o, size - 1 - i);
       // This way round, each load is part of its subtraction.
       const V to_left = pivots[o] - mean_of(left), to_right = pivots[o] - mean_of(right);
@@ -79,11 +80,22 @@ SSIM_INLINE void separate_moments(const Taps<Tap>& taps, int size, Item item, Mo
   });
   SSIM_UNROLL
   for (int o = 0; o < N; ++o) {
-    if constexpr (std::is_same_v<decltype(item(0, 0)), Moments<V>>) {
+    if (SHARED && size % 2) {
+      const auto middle = item(o, size / 2);
+      const V to_middle = pivots[o] - mean_of(middle);
+      sums[o] = taps.half[size / 2] * to_middle + sums[o];
+      squares[o] = taps.half[size / 2] * square_of(middle, to_middle) + squares[o];
+    } else if constexpr (std::is_same_v<decltype(item(0, 0)), Moments<V>>) {
       if (size % 2) squares[o] = taps.half[size / 2] * item(o, size / 2).variance + squares[o];
     }
     out[o] = {pivots[o] - sums[o], squares[o] - sums[o] * sums[o]};
   }
+}
+
+// The moments of N windows that share no items. Each pivots on its own middle.
+template <int K, int N, class V, class Tap, class Item>
+SSIM_INLINE void separate_moments(const Taps<Tap>& taps, int size, Item item, Moments<V>* out) {
+  paired_moments<K, N, false>(taps, size, item, [&](int o) SSIM_LAMBDA { return mean_of(item(o, size / 2)); }, out);
 }
 
 }  // namespace ssim

@@ -90,6 +90,13 @@ struct Axis {
     return true;
   }
 
+  // Makes each tile start at a multiple of `step`, if it then still reads at most `limit` pixels.
+  void align(int step, int limit) {
+    if (tiles == 1 || round_up(pitch, step) + overlap > limit) return;
+    pitch = round_up(pitch, step);
+    tiles = ceil_div(padded - overlap, pitch);
+  }
+
   SSIM_INLINE int longest_tile() const { return lesser(padded, pitch + overlap); }
 };
 

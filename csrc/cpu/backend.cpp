@@ -36,6 +36,7 @@ void split(Tiling& tiling, int strip, int threads, int64_t together) {
     strip = lesser(strip, greater(least_side, int(1.5 * std::sqrt(most_pixels))));
   }
   tiling.columns.split_to_fit(strip);
+  tiling.columns.align(CACHE_LINE / sizeof(float), strip);
   tiling.rows.split_to_fit(greater(least_side, most_pixels / tiling.columns.longest_tile()));
 
   Tiling trial = tiling;

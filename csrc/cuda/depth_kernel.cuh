@@ -78,8 +78,8 @@ class LineWalker {
     float weight = 1;
     if constexpr (MASKED) {
       const auto weight_of = [&](int i) { return weights_[place(slice + i)]; };
-      weight = masked_moments<ANY_SIZE>(job_.depth_taps, halo_ + 1, weight_gain_, weight_of, item, Reciprocal{},
-                                        NoSettling{}, moments);
+      const auto pivot = masked_pivot<ANY_SIZE>(halo_ + 1, weight_gain_, weight_of, item, Reciprocal{});
+      weight = masked_moments<ANY_SIZE>(job_.depth_taps, halo_ + 1, pivot, weight_of, item, Reciprocal{}, moments);
       moments = per_unit_weight(moments, inverse_weight(weight, Reciprocal{}));
     } else {
       separate_moments<ANY_SIZE, 1>(job_.depth_taps, halo_ + 1, [&](int, int i) { return item(i); }, &moments);

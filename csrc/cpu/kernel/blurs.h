@@ -44,40 +44,63 @@ class RingView {
   Real* chunks_[K == ANY_SIZE ? MOST_CHUNKS : chunks_ahead(K - 1) + 1];
 };
 
+// Runs both directions for each vector of columns. `down` follows one behind, so it never waits for `across`.
+template <class Across, class Down>
+SSIM_INLINE void across_and_down(const BlurJob& job, int inputs, Across across, Down down) {
+  const Upcoming upcoming = *job.upcoming;
+  for (int64_t column = 0; column < job.width + LANES; column += LANES) {
+    if (column < job.width) {
+      upcoming.prefetch(column);
+      for (int input = 1; input < inputs; ++input) job.upcoming[input].prefetch(column);
+      if (job.from) across(column);
+    }
+    if (job.to && column > 0) down(column - LANES);
+  }
+}
+
+// Shuffles need a window whose size is a constant.
+template <int K>
+SSIM_INLINE Vector load_item(const Real* aligned, int shift) {
+  return K == ANY_SIZE ? load(aligned + shift) : load_shifted(aligned, shift);
+}
+
 // From one quantity of pixels to the means and variances of windows.
 template <int K>
 void blur_moments(const BlurJob& given) {
   const BlurJob job = given;
-  const Upcoming upcoming = *job.upcoming;
   const RingView<K, 2> ring(job);
-  for (int64_t column = 0; column < job.width; column += LANES) {
-    upcoming.prefetch(column);
-    const auto across = [&](int row, int i) SSIM_LAMBDA { return load(job.from + column + row * PITCH + i); };
-    const auto down = [&](int row) SSIM_LAMBDA {
+  const auto across = [&](int64_t column) SSIM_LAMBDA {
+    const auto item = [&](int row, int i) SSIM_LAMBDA { return load_item<K>(job.from + column + row * PITCH, i); };
+    Moments<Vector> found[CHUNK];
+    separate_moments<K, CHUNK>(job.taps, ring.size(), item, found);
+    SSIM_UNROLL
+    for (int row = 0; row < CHUNK; ++row) {
+      store(ring.at(ring.newest() + row, column, 0), found[row].mean);
+      store(ring.at(ring.newest() + row, column, 1), found[row].variance);
+    }
+  };
+  const auto down = [&](int64_t column) SSIM_LAMBDA {
+    const auto kept = [&](int row) SSIM_LAMBDA {
       return Moments<Vector>{load(ring.at(row, column, 0)), load(ring.at(row, column, 1))};
     };
+    const auto item = [&](int row, int i) SSIM_LAMBDA { return kept(row + i); };
     Moments<Vector> found[CHUNK];
-    if (job.from) {
-      separate_moments<K, CHUNK>(job.taps, ring.size(), across, found);
-      SSIM_UNROLL
-      for (int row = 0; row < CHUNK; ++row) {
-        store(ring.at(ring.newest() + row, column, 0), found[row].mean);
-        store(ring.at(ring.newest() + row, column, 1), found[row].variance);
-      }
-    }
-    if (!job.to) continue;
     if constexpr (K == ANY_SIZE) {
-      separate_moments<K, CHUNK>(
-          job.taps, ring.size(), [&](int row, int i) SSIM_LAMBDA { return down(row + i); }, found);
+      separate_moments<K, CHUNK>(job.taps, ring.size(), item, found);
+    } else if constexpr (VECTOR_BYTES == 64 && windows_per_pivot(K) >= CHUNK) {
+      // Pairs move half of the work from multipliers to adders, but need AVX-512's 32 registers.
+      const auto pivot = [&](int) SSIM_LAMBDA { return kept((CHUNK + K - 1) / 2).mean; };
+      paired_moments<K, CHUNK, true>(job.taps, K, item, pivot, found);
     } else {
-      sliding_moments<K, CHUNK>(job.taps, down, found);
+      sliding_moments<K, CHUNK>(job.taps, kept, found);
     }
     SSIM_UNROLL
     for (int row = 0; row < CHUNK; ++row) {
       store(job.to + row * PITCH + column, found[row].mean);
       store(job.to + QUANTITY + row * PITCH + column, found[row].variance);
     }
-  }
+  };
+  across_and_down(job, 1, across, down);
 }
 
 // Left alone, the compiler keeps all that it has loaded for a pivot, for which it has too few registers, and folds the
@@ -91,28 +114,37 @@ SSIM_INLINE auto settling(Cursor& cursor) {
 }
 
 // `place(quantity)` says where each goes.
-template <int K, class Weight, class Item, class Settle, class Place>
-SSIM_INLINE void store_masked_moments(const BlurJob& job, int size, Weight weight, Item item, Settle settle,
+template <int K, class Weight, class Item, class Place>
+SSIM_INLINE void store_masked_moments(const BlurJob& job, int size, Pair<Vector> pivot, Weight weight, Item item,
                                       Place place) {
   Moments<Pair<Vector>> found;
-  store(place(WINDOW_WEIGHT),
-        masked_moments<K>(job.taps, size, broadcast(job.weight_gain), weight, item, reciprocal, settle, found));
+  store(place(WINDOW_WEIGHT), masked_moments<K>(job.taps, size, pivot, weight, item, reciprocal, found));
   store(place(MEAN_S), found.mean.s), store(place(VARIANCE_S), found.variance.s);
   store(place(MEAN_D), found.mean.d), store(place(VARIANCE_D), found.variance.d);
 }
 
+// All rows find their pivots first, since each of those is a long chain of steps that wait for each other.
 template <int K>
 SSIM_INLINE void masked_moments_across(const BlurJob& job, const RingView<K, 5>& ring, int64_t column) {
+  const auto for_each_row = [&](auto visit) SSIM_LAMBDA {
 #pragma GCC unroll 1
-  for (int row = 0; row < CHUNK; ++row) {
-    const Real* first = job.from + row * PITCH + column;
+    for (int row = 0; row < CHUNK; ++row) {
+      const Real* first = job.from + row * PITCH + column;
+      const auto pixel = [&](int quantity, int i) SSIM_LAMBDA { return load_item<K>(first + quantity * QUANTITY, i); };
+      visit(
+          row, [&](int i) SSIM_LAMBDA { return pixel(PIXEL_WEIGHT, i); },
+          [&](int i) SSIM_LAMBDA { return Pair<Vector>{pixel(S, i), pixel(D, i)}; });
+    }
+  };
+  Pair<Vector> pivots[CHUNK];
+  for_each_row([&](int row, auto weight, auto item) SSIM_LAMBDA {
+    pivots[row] = masked_pivot<K>(ring.size(), broadcast(job.weight_gain), weight, item, reciprocal);
+  });
+  for_each_row([&](int row, auto weight, auto item) SSIM_LAMBDA {
     Real* const to = ring.at(ring.newest(), column) + place_in_chunk(5, row, 0, 0);
-    const auto pixel = [&](int quantity, int i) SSIM_LAMBDA { return load(first + quantity * QUANTITY + i); };
-    store_masked_moments<K>(
-        job, ring.size(), [&](int i) SSIM_LAMBDA { return pixel(PIXEL_WEIGHT, i); },
-        [&](int i) SSIM_LAMBDA { return Pair<Vector>{pixel(S, i), pixel(D, i)}; }, settling(first),
-        [&](int quantity) SSIM_LAMBDA { return to + quantity * LANES; });
-  }
+    store_masked_moments<K>(job, ring.size(), pivots[row], weight, item,
+                            [&](int quantity) SSIM_LAMBDA { return to + quantity * LANES; });
+  });
 }
 
 template <int K>
@@ -129,9 +161,10 @@ SSIM_INLINE void masked_moments_down(const BlurJob& job, const RingView<K, 5>& r
         return Moments<Pair<Vector>>{{kept(at, MEAN_S), kept(at, MEAN_D)},
                                      {kept(at, VARIANCE_S), kept(at, VARIANCE_D)}};
       };
-      store_masked_moments<K>(
-          job, ring.size(), [&](int i) SSIM_LAMBDA { return kept(row + i, WINDOW_WEIGHT); }, item, settling(offset),
-          [&](int quantity) SSIM_LAMBDA { return place(row, quantity); });
+      const auto weight = [&](int i) SSIM_LAMBDA { return kept(row + i, WINDOW_WEIGHT); };
+      const auto pivot = masked_pivot<K>(ring.size(), broadcast(job.weight_gain), weight, item, reciprocal);
+      store_masked_moments<K>(job, ring.size(), pivot, weight, item,
+                              [&](int quantity) SSIM_LAMBDA { return place(row, quantity); });
     }
   } else {
     const auto weight = [&](int row) SSIM_LAMBDA { return kept(row, WINDOW_WEIGHT); };
@@ -155,35 +188,33 @@ template <int K>
 void blur_masked_moments(const BlurJob& given) {
   const BlurJob job = given;
   const RingView<K, 5> ring(job);
-  for (int64_t column = 0; column < job.width; column += LANES) {
-    for (int input = 0; input < 3; ++input) job.upcoming[input].prefetch(column);
-    if (job.from) masked_moments_across(job, ring, column);
-    if (job.to) masked_moments_down(job, ring, column);
-  }
+  across_and_down(
+      job, 3, [&](int64_t column) SSIM_LAMBDA { masked_moments_across(job, ring, column); },
+      [&](int64_t column) SSIM_LAMBDA { masked_moments_down(job, ring, column); });
 }
 
 // From one map of the windows' slopes, behind a halo of zeros, to its sums at each pixel.
 template <int K>
 void blur_slopes(const BlurJob& given) {
   const BlurJob job = given;
-  const Upcoming upcoming = *job.upcoming;
   const RingView<K, 1> ring(job);
-  for (int64_t column = 0; column < job.width; column += LANES) {
-    upcoming.prefetch(column);
-    const auto across = [&](int row, int i) SSIM_LAMBDA { return load(job.from + column + row * PITCH + i); };
-    const auto down = [&](int row, int i)
-                          SSIM_LAMBDA { return load(ring.at(ring.newest() - (ring.size() - 1) + row + i, column)); };
+  const int halo = ring.size() - 1;
+  const auto across = [&](int64_t column) SSIM_LAMBDA {
+    const Real* const aligned = job.from + halo + column;
+    const auto item = [&](int row, int i) SSIM_LAMBDA { return load_item<K>(aligned + row * PITCH, i - halo); };
     Vector sums[CHUNK];
-    if (job.from) {
-      blur<K, CHUNK>(job.taps, ring.size(), across, sums);
-      SSIM_UNROLL
-      for (int row = 0; row < CHUNK; ++row) store(ring.at(ring.newest() + row, column), sums[row]);
-    }
-    if (!job.to) continue;
-    blur<K, CHUNK>(job.taps, ring.size(), down, sums);
+    blur<K, CHUNK>(job.taps, ring.size(), item, sums);
+    SSIM_UNROLL
+    for (int row = 0; row < CHUNK; ++row) store(ring.at(ring.newest() + row, column), sums[row]);
+  };
+  const auto down = [&](int64_t column) SSIM_LAMBDA {
+    const auto item = [&](int row, int i) SSIM_LAMBDA { return load(ring.at(ring.newest() - halo + row + i, column)); };
+    Vector sums[CHUNK];
+    blur<K, CHUNK>(job.taps, ring.size(), item, sums);
     SSIM_UNROLL
     for (int row = 0; row < CHUNK; ++row) store(job.to + row * PITCH + column, sums[row]);
-  }
+  };
+  across_and_down(job, 1, across, down);
 }
 
 struct Blurs {

@@ -37,7 +37,12 @@ class Gatherer {
     if (reads) view_.read_pixels(c_.job, c_.scaling, c_.weight_gain, incoming, pixels_.newest());
     if (c_.pass.has_l1) sum_l1(incoming);
     Upcoming upcoming[3];
-    for (int i = 0; i < 3; ++i) upcoming[i] = inputs_[i].from_row(incoming.end);
+    for (int i = 0; i < c_.pixel_quantities(); ++i) {
+      upcoming[i] = inputs_[i].from_row(incoming.end);
+      // The blurs ask only for the columns at which a window starts.
+      for (int column = round_up(c_.windows, LANES); column < c_.width + LANES; column += LANES)
+        upcoming[i].prefetch(column);
+    }
     c_.find_moments(c_.in_slice, reads ? pixels_.newest() : nullptr, across_, 0, PITCH,
                     windows.size() ? c_.scratch.blurred[0] : nullptr, upcoming);
     return windows;

@@ -26,6 +26,7 @@ class Spreader {
     if (!has_windows) clear_chunk(ring_.newest());
     for (int map = 0; map < c_.maps; ++map) {
       const Upcoming upcoming = gradients_[map % pass.gradients].from_row(top);
+      upcoming.prefetch(c_.width - 1);
       c_.in_slice.blurs.slopes({c_.in_slice.taps, c_.in_slice.size,
                                 has_windows ? c_.scratch.slopes[map] + MARGIN - c_.halo : nullptr, ring_.chunks(),
                                 map * QUANTITY, owned.size() ? c_.scratch.blurred[map] : nullptr, c_.width, &upcoming});
@@ -79,9 +80,10 @@ class Spreader {
     if (stride == 1 && count >= LANES) {
       const auto total_at = [&](int64_t i)
                                 SSIM_LAMBDA { return adds ? gradient_at(i) + load(to + i) : gradient_at(i); };
-      const Vector last = total_at(count - LANES);  // which may overlap the one before
-      for (int64_t i = 0; i < count - LANES; i += LANES) store(to + i, total_at(i));
-      store(to + count - LANES, last);
+      // These two may overlap the others, which are aligned in the scratch.
+      const Vector first = total_at(0), last = total_at(count - LANES);
+      for (int64_t i = LANES - skipped % LANES; i < count - LANES; i += LANES) store(to + i, total_at(i));
+      store(to, first), store(to + count - LANES, last);
     } else {
       for (int64_t i = 0; i < count; i += LANES) store(c_.scratch.outgoing[0] + i, gradient_at(i));
       write_run(c_.scratch.outgoing[0], count, adds, to, stride);

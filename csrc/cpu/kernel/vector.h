@@ -2,6 +2,10 @@
 #pragma once
 
 #include <cstring>
+#include <utility>
+#ifdef __AVX512F__
+#include <immintrin.h>
+#endif
 
 #include "cpu/kernel.h"
 
@@ -17,6 +21,30 @@ SSIM_INLINE Vector load(const Real* from) { return *reinterpret_cast<const Unali
 SSIM_INLINE void store(Real* to, Vector value) { *reinterpret_cast<UnalignedVector*>(to) = value; }
 SSIM_INLINE Vector broadcast(Real value) { return value - Vector{}; }
 SSIM_INLINE void clear(Real* first, int64_t count) { std::memset(first, 0, count * sizeof(Real)); }
+
+#ifdef __AVX512F__
+// The instruction needs a constant, which `shift` becomes when the caller's loop is unrolled.
+template <int... LANE>
+SSIM_INLINE Vector straddling(Vector left, Vector right, int shift, std::integer_sequence<int, LANE...>) {
+  constexpr int WORDS = sizeof(Real) / 4;
+  __m512i result{};
+  ((shift == LANE ? void(result = _mm512_maskz_alignr_epi32(-1, __m512i(right), __m512i(left), LANE * WORDS)) : void()),
+   ...);
+  return Vector(result);
+}
+#endif
+
+// Equals load(aligned + shift). With AVX-512 such a load crosses a cache line, and costs as much as two. So three in
+// four are cut from aligned vectors instead, which keeps both the loading and the shuffling units busy.
+SSIM_INLINE Vector load_shifted(const Real* aligned, int shift) {
+#ifdef __AVX512F__
+  if (const int lane = shift & (LANES - 1); lane % 4) {
+    const Real* left = aligned + shift - lane;
+    return straddling(load(left), load(left + LANES), lane, std::make_integer_sequence<int, LANES>{});
+  }
+#endif
+  return load(aligned + shift);
+}
 
 constexpr auto reciprocal = [](Vector value) SSIM_LAMBDA { return 1 / value; };
 
