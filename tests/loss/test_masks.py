@@ -184,3 +184,14 @@ def test_weights_that_rounding_has_pushed_past_0_or_1_are_taken(backend, monkeyp
         exact = functools.partial(oracle.loss, mask=mask.clamp(min=0), l1_weight=1)
         found = differentiate(criterion, x.to(backend), y.to(backend), (True, False))
         assert_close(found, differentiate(exact, x.double(), y.double(), (True, False)))
+
+
+@pytest.mark.parametrize(("w_s", "w_c"), [(1, 1), (20, 20), (20, 400)])
+def test_windows_that_keep_a_pixel_or_two_stay_within_their_stated_bound(backend, w_s, w_c):
+    x, y, chance = torch.rand(3, 1, 1, 48, 64, device=backend)
+    keywords = {"w_m": 20, "w_s": w_s, "w_c": w_c}
+    found = ssim_map(x, y, mask=chance < 0.01, **keywords).cpu()
+    exact = ssim_map(
+        x.cpu().double(), y.cpu().double(), mask=(chance < 0.01).double().cpu().requires_grad_(), **keywords
+    )
+    torch.testing.assert_close(found.double(), exact, atol=3e-7 * (w_s**2 + w_c) / 0.03**2, rtol=0, equal_nan=True)
