@@ -12,7 +12,7 @@ from ..data.survey import Survey
 from ..images.pixels import filled
 from ..model.encoding import Units
 from ..model.paper import PatchGAN
-from ..model.plain import EnergyDiscriminator, PlainGenerator
+from ..model.plain import EnergyDiscriminator, PlainGenerator, patch_means
 from .base import Crops, Losses, Network, Objective, known_in_both, with_holes
 from .pool import ImagePool, Replay
 from .terms import Reconstruction, SpectrumTerm, correlation
@@ -102,7 +102,7 @@ class CycleObjective(Objective):
                 generator.start(x.input()) if isinstance(generator, PlainGenerator) else x.image.mean(1, True)
             )
             change = change if x.known is None else change * x.known
-            terms["anchor"] = config.anchor_weight * gain * F.avg_pool2d(change, 8, ceil_mode=True).abs().mean()
+            terms["anchor"] = config.anchor_weight * gain * patch_means(change, 8).abs().mean()
         if config.spectrum_weight:
             images = gain * with_holes(fake, x.known), self.gain(direction[0]) * x.image
             terms["spectrum"] = config.spectrum_weight * self.spectra[direction](*images, x.known)
