@@ -103,7 +103,9 @@ class Config:
     fast: bool | None = option(
         MACHINE, None, "Uses bfloat16, compiled networks and a CUDA graph. By default it is on for a GPU.", free=True
     )
-    cache_gib: float = option(MACHINE, 1.0, "The device's memory for images. The rest are read as needed.", free=True)
+    cache_gib: float | None = option(
+        MACHINE, None, "The memory for images. By default it is half of a GPU's free memory, or 1 on a CPU.", free=True
+    )
     log_every: int = option(MACHINE, 100, "The number of steps between two lines of metrics.jsonl.", 1, free=True)
     save_every: int = option(MACHINE, 2000, "The number of steps between two checkpoints.", 1, free=True)
     tensorboard: bool = option(MACHINE, False, "Also logs to TensorBoard.", free=True)

@@ -21,8 +21,11 @@ from ..images.reader import Reader
 class Cache:
     """The room on the device that a run's folders share."""
 
-    def __init__(self, device: torch.device, gib: float) -> None:
-        self.device, self.bytes_left = device, gib * 2**30
+    def __init__(self, device: torch.device, gib: float | None) -> None:
+        self.device = device
+        if gib is None:
+            gib = torch.cuda.mem_get_info(device)[0] / 2**30 / 2 if device.type == "cuda" else 1
+        self.bytes_left = gib * 2**30
 
     def keep(self, frame: Tensor) -> Tensor | None:
         """Returns the frame on the device, or None if there is no room for it."""
