@@ -25,6 +25,7 @@ from .measuring import describe_machine
 
 ROOT = Path(__file__).parents[1]
 STAGE_SECONDS = 530
+SANITIZER_TOOLS = "memcheck", "racecheck", "initcheck"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 
 
@@ -66,7 +67,7 @@ def stages(out, on_gpu):
     return {
         "loss-tests": [tests("tests/loss", chosen="cpu and papers_settings")],
         "trainer-tests": [tests("tests/cyclegan", chosen="batches_and_tensors")],
-        **{tool: sanitized(tool) for tool in ("memcheck", "racecheck", "initcheck")},
+        **{tool: sanitized(tool) for tool in SANITIZER_TOOLS},
         "loss": benchmark("loss", "bench/test_loss.py", "cuda", "overhead"),
         "replays": benchmark("replays", "bench/test_graphs.py", "replays", "replays"),
         "block-widths": benchmark("block-widths", "bench/test_graphs.py", "block_widths", "block_widths"),
@@ -119,11 +120,14 @@ def main():
         if name == "training":
             shutil.rmtree(out / "run", ignore_errors=True)
             write_data(out / "data")
-        outcome = run_stage(stages(out, on_gpu)[name], out / f"{name}.log")
+        if on_gpu and name in SANITIZER_TOOLS and not shutil.which("compute-sanitizer"):
+            outcome = "skipped, since compute-sanitizer is not on the PATH"
+        else:
+            outcome = run_stage(stages(out, on_gpu)[name], out / f"{name}.log")
         results[name] = {"outcome": outcome, "seconds": round(time.monotonic() - start)}
         save()
-        print(f"{name:15}{outcome:13}{results[name]['seconds']:4} s", flush=True)
-    sys.exit(any(results[name]["outcome"] != "passed" for name in given.stages))
+        print(f"{name:15}{results[name]['seconds']:4} s  {outcome}", flush=True)
+    sys.exit(any(not results[name]["outcome"].startswith(("passed", "skipped")) for name in given.stages))
 
 
 if __name__ == "__main__":
