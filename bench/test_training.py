@@ -11,9 +11,10 @@ from cyclegan.data import synthetic
 from cyclegan.images.files import write_raster
 from cyclegan.images.raster import make_raster
 from cyclegan.training import train
+from cyclegan.training.fast import CHECKED_REPLAYS, WARM_UP_STEPS
 from cyclegan.training.loop import batches
 from cyclegan.training.run import CYCLE, PAIRED
-from cyclegan.training.step import WARM_UP_STEPS, Stepper
+from cyclegan.training.step import Stepper
 from cyclegan.translation import Translator
 
 from .measuring import DEVICES, synchronised
@@ -54,7 +55,6 @@ def data_folder(tmp_path_factory, frames):
 @pytest.mark.parametrize(("device", "speed"), [(device, speed) for device in DEVICES for speed in SPEEDS[device]])
 @pytest.mark.parametrize("kind", TRAINERS)
 def test_step(measure, data_folder, kind, device, speed):
-    torch.compiler.reset()
     (trainer, networks), place, fast = TRAINERS[kind], choose_device(device), SPEEDS[device][speed]
     config = trainer.config.from_flags({**MODELS[device], "data": str(data_folder), "networks": networks})
     data = trainer.data(data_folder, config, place, None)
@@ -70,7 +70,7 @@ def test_step(measure, data_folder, kind, device, speed):
     if device == "cuda":
         torch.cuda.reset_peak_memory_stats()
     with working_on(place, tuned=fast, full_precision=False):
-        take_steps(WARM_UP_STEPS + 2)
+        take_steps(WARM_UP_STEPS + CHECKED_REPLAYS + 2)
         title = f"{device}, {kind} step, {config.size} x {config.size}, width {config.width}"
         measure.slow(title, speed, take_steps, rounds=5, repeats=STEPS)
 

@@ -46,11 +46,10 @@ class WideConv(nn.Conv2d):
 
     def __init__(self, inputs: int, outputs: int, bias: bool) -> None:
         super().__init__(inputs, outputs, 7, bias=bias)
-        self.folds = False
 
     def forward(self, x: Tensor) -> Tensor:
         x = F.pad(x, (3, 3, 3, 3), mode="reflect")
-        if self.folds:
+        if torch.compiler.is_compiling():
             return self._folded(x)
         return self._by_columns(x) if x.is_cpu and self.out_channels == 1 else super().forward(x)
 

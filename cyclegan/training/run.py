@@ -20,9 +20,10 @@ from ..objectives.cycle import CycleObjective
 from ..objectives.paired import PairedObjective
 from . import distributed, folder
 from .checkpoint import CHECKPOINT_FILE, Checkpoint, Weights, load_checkpoint, load_weights, save_checkpoint
+from .fast import fast_by_default
 from .log import tensorboard_writer_type
 from .loop import Loop
-from .step import Stepper, fast_by_default
+from .step import Stepper
 from .stopping import say
 
 

@@ -28,9 +28,9 @@ def test_the_papers_generator():
 
 @pytest.mark.parametrize("folds", [False, True])
 @pytest.mark.parametrize(("inputs", "outputs"), [(1, 3), (5, 1), (1, 1)])
-def test_each_form_of_the_wide_convolution_is_torchs(inputs, outputs, folds):
+def test_each_form_of_the_wide_convolution_is_torchs(inputs, outputs, folds, monkeypatch):
     ours, x = WideConv(inputs, outputs, bias=True).double(), torch.randn(2, inputs, 12, 20).double()
-    ours.folds = folds
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: folds)
     theirs = nn.Conv2d(inputs, outputs, 7, padding=3, padding_mode="reflect").double()
     theirs.load_state_dict(ours.state_dict())
     torch.testing.assert_close(ours(x), theirs(x))

@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from bench.simulated_sets import second_camera_pair, write_set
-from cyclegan.common.errors import UserError
 from cyclegan.config import CycleConfig, PairedConfig
 from cyclegan.objectives.cycle import CycleObjective
 from cyclegan.objectives.paired import PairedObjective
@@ -22,9 +21,8 @@ CYCLE, PAIRED = (CycleObjective, CycleConfig), (PairedObjective, PairedConfig)
 @pytest.mark.parametrize(
     "device", [pytest.param("cpu", marks=pytest.mark.exhaustive), pytest.param("cuda", marks=pytest.mark.gpu)]
 )
-def test_the_fast_step_matches_the_eager_one(device, kind, networks):
+def test_the_fast_step_matches_the_eager_one(device, kind, networks, capsys):
     """Six steps, so that a GPU replays its graph. bfloat16 has 8 bits, so gradients agree in direction only."""
-    torch.compiler.reset()
     results, batches = [], [tuple(part.to(device) for part in random_batch()) for _ in range(6)]
     for fast in False, True:
         objective = make(*kind, networks=networks, width=8, **({"pool": 2} if kind is CYCLE else {}))
@@ -38,6 +36,7 @@ def test_the_fast_step_matches_the_eager_one(device, kind, networks):
         change = torch.cat([parameter.detach().flatten() for parameter in objective.parameters()]) - before
         results.append((torch.stack(metrics), gradients, change))
     eager, fast = results
+    assert "cannot be used" not in capsys.readouterr().out
     torch.testing.assert_close(fast[0], eager[0], atol=0.03, rtol=0.03)
     assert torch.cosine_similarity(fast[1], eager[1], 0) > 0.95
     assert torch.cosine_similarity(fast[2], eager[2], 0) > 0.9
@@ -56,22 +55,9 @@ def test_no_autograd_node_outlives_a_step(kind):
     assert not any(torch.autograd.graph.get_gradient_edge(parameter).node.metadata for parameter in parameters)
 
 
-def test_a_broken_compiler_is_named_with_a_command_that_works(unpaired, tmp_path, monkeypatch):
-    def fail(*_):
-        raise OSError("no compiler")
-
-    torch.compiler.reset()
-    real_compile = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda network, **_: real_compile(network, backend=fail))
-    with pytest.raises(UserError, match=r"^torch could not compile.*add --no-fast to the same command$"):
-        train(unpaired, tmp_path, fast=True)
-    assert load_checkpoint(train(unpaired, tmp_path, fast=False)).step == 4
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("preset", ["default", "case3"])
 def test_a_run_on_a_gpu_trains_resumes_and_translates_16_bits(tmp_path, preset):
-    torch.compiler.reset()
     data = write_set(tmp_path / "data", second_camera_pair, counts={"train": 8, "test": 2})
     before = torch.cuda.current_device(), torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32
     run = train(data, tmp_path / "run", preset=preset, device="cuda", size=64, width=8, steps=10)
