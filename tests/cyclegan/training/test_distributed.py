@@ -17,10 +17,10 @@ from pathlib import Path
 from cyclegan.common.errors import UserError
 from cyclegan.data.unpaired import UnpairedData
 from cyclegan.training import distributed, loop
-from cyclegan.training.step import Stepper
+from cyclegan.training.gradients import Differentiator
 seen = {"images": [], "writes": 0}
 real_load, real_save, real_replace = UnpairedData.load, loop.save_checkpoint, Path.replace
-real_differentiate = Stepper._differentiate
+real_differentiate = Differentiator.__call__
 
 def load(self, position, held_out=False):
     frames = real_load(self, position, held_out)
@@ -37,16 +37,16 @@ def gradients(stepper):
 def differentiate(self, batch):
     if os.environ.get("FAILING_RANK") == str(distributed.rank()):
         raise UserError("this rank fails")
-    metrics = real_differentiate(self, batch)
-    seen["single"] = gradients(self)
-    return metrics
+    found = real_differentiate(self, batch)
+    seen["single"] = torch.cat([gradient.flatten() for gradient in found.of_parameters])
+    return found
 
 def save(run, step, config, stepper):
     real_save(run, step, config, stepper)
     own = {"state": stepper.shared_state(), "joint": gradients(stepper), "noise": stepper.objective.white_noise}
     torch.save(seen | own, f"seen{distributed.rank()}.pt")
 
-UnpairedData.load, loop.save_checkpoint, Path.replace, Stepper._differentiate = load, save, replace, differentiate
+UnpairedData.load, loop.save_checkpoint, Path.replace, Differentiator.__call__ = load, save, replace, differentiate
 runpy.run_module("cyclegan.train", run_name="__main__")
 """
 
