@@ -22,17 +22,10 @@ def exact_value(device, shape, task, padding):
     return in_float64(functools.partial(function, padding=padding), *images(device, shape))
 
 
-def race(task, mode, name):
-    compiles_for_a_minute = (task, name) == ("windows 11 + 22", "compiled slices")
-    return pytest.param(task, mode, name, marks=[pytest.mark.large] * compiles_for_a_minute)
+RACES = [("windows 11 + 22", STEP), ("window 11", STEP), ("window 11", VALUE), ("ms_ssim", STEP)]
 
 
-RACES = [("window 11", STEP), ("window 11", VALUE), ("windows 11 + 22", STEP), ("ms_ssim", STEP)]
-
-
-@pytest.mark.parametrize(
-    ("task", "mode", "name"), [race(*each, name) for each in RACES for name in peers.TASKS[each[0]]]
-)
+@pytest.mark.parametrize(("task", "mode", "name"), [(*each, name) for each in RACES for name in peers.TASKS[each[0]]])
 @each_input
 def test_against_peers(measure, device, shape, task, mode, name):
     if name == "scikit-image" and (mode, device) != (VALUE, "cpu"):
