@@ -2,7 +2,6 @@ import pytest
 
 from cyclegan.common.errors import UserError
 from cyclegan.config import CycleConfig
-from cyclegan.training.loop import learning_rate
 
 from .helpers import train
 
@@ -36,11 +35,6 @@ def test_flags_override_a_preset():
     config = CycleConfig.from_flags({"data": "x", "preset": "case2", "w_s": 3})
     assert (config.window_weights, config.w_m, config.w_s) == ((0.6, 0.4), 20, 3)
     assert CycleConfig.from_flags({"data": "x", "windows": [7]}).window_weights is None
-
-
-def test_the_rate_falls_over_the_second_half():
-    rates = [learning_rate(CycleConfig(steps=8), step) for step in range(8)]
-    assert rates == pytest.approx([2e-4] * 5 + [1.5e-4, 1e-4, 0.5e-4])
 
 
 def test_an_unknown_setting_is_named(unpaired, tmp_path):

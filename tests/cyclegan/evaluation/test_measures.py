@@ -243,14 +243,24 @@ def test_degrees_against_kelvin_are_refused():
 
 
 def test_missing_pixels_count_in_no_measure():
-    images, holes = [np.float32(20 + image / 17) for image in synthetic_infrared()[:24]], np.arange(128) < 40
-    real, made = ([np.where(holes, np.nan, image) for image in part] for part in (images[:12], images[12:]))
+    images, holes = [np.float32(20 + image / 17) for image in synthetic_infrared()[:48]], np.arange(128) < 32
+    images[24:] = [ndimage.gaussian_filter(image, 0.5) + 0.5 for image in images[24:]]
+    real, made = ([np.where(holes, np.nan, image) for image in part] for part in (images[:24], images[24:]))
     found, wanted = (
         evaluate(*sets, paired=True, intensity_range=(20, 35)).sets["generated"].metrics
-        for sets in ((real, made), [[image[:, 40:] for image in part] for part in (real, made)])
+        for sets in ((real, made), [[image[:, 32:] for image in part] for part in (real, made)])
     )
-    for name, tolerance in {"psnr": 1e-5, "brightness": 1e-5, "contrast": 1e-5, "noise": 0.03, "ssim": 0.1}.items():
-        assert found[name].value == pytest.approx(wanted[name].value, rel=tolerance)
+    tolerances = {"psnr": 1e-5, "brightness": 1e-5, "contrast": 1e-5, "noise": 0.03, "ssim": 0.1}
+    for name, tolerance in (tolerances | {"spectrum_distance": 0.1, "histogram_distance": 0.1}).items():
+        assert found[name].value == pytest.approx(wanted[name].value, rel=tolerance), name
+
+
+def test_holes_in_one_set_do_not_tell_it_from_the_other():
+    images = [np.float32(20 + image / 17) for image in synthetic_infrared()[:96]]
+    holed = [np.where(np.arange(128) < 40, np.nan, image) for image in images[48:]]
+    found, wanted = (evaluate(images[:48], made).sets["generated"].metrics for made in (holed, images[48:]))
+    for name, tolerance in {"detector_accuracy": 0.07, "spectrum_distance": 0.3, "histogram_distance": 0.1}.items():
+        assert found[name].value == pytest.approx(wanted[name].value, abs=tolerance), name
 
 
 def test_true_partners_are_not_each_others_neighbours():

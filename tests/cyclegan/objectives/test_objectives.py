@@ -4,21 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from cyclegan.config import CycleConfig, PairedConfig
-from cyclegan.images.ranges import Domain
-from cyclegan.model.encoding import Units
 from cyclegan.model.generator import Rendering
-from cyclegan.objectives.cycle import CycleObjective
-from cyclegan.objectives.paired import PairedObjective
 from cyclegan.objectives.pool import ImagePool, Replay
 from cyclegan.objectives.terms import SpectrumTerm, correlation
 from cyclegan.training.step import Stepper
 
-from ...loss import oracle
-from ..helpers import CPU, TINY
+from ..helpers import CPU
+from .helpers import assert_gradients, make, random_batch, ssim_loss
 
-# In these units a file's values are the networks'.
-UNITS = Units(dict.fromkeys("AB", Domain("float32", -1, 1)), 32, contrasts={"A": 0.15, "B": 0.15})
 # Tables 5 and 6: the weights of the windows 11 and 22, then w_m, w_s and w_c.
 PRINTED = {
     "l1": (0, 0, 1, 1, 1),
@@ -34,36 +27,15 @@ PRINTED = {
 }
 
 
-def make(objective_type, config_type, has_missing=False, **flags):
-    torch.manual_seed(0)
-    return objective_type(config_type.from_flags({**TINY, "data": "unused", "size": 32, **flags}), UNITS, has_missing)
-
-
-def random_batch(count=1):
-    return tuple(2 * torch.rand(2, count, 1, 32, 32) - 1)
-
-
-def ssim_loss(a, b, w_11, w_22, w_m, w_s, w_c):
-    a, b = (a.double() + 1) / 2, (b.double() + 1) / 2
-    return oracle.loss(a, b, None, (11, 22), (w_11, w_22), w_m=w_m, w_s=w_s, w_c=w_c)
-
-
 def as_function(generator):
     return lambda x: generator(x).image
-
-
-def assert_gradients(network, loss):
-    wanted = torch.cat([g.flatten() for g in torch.autograd.grad(loss, [*network.parameters()], retain_graph=True)])
-    found = torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
-    assert (found - wanted).norm() <= 1e-4 * wanted.norm()
 
 
 @pytest.mark.parametrize(("preset", "gan_loss"), [*((preset, "least-squares") for preset in PRINTED), ("case3", "log")])
 def test_the_objective_is_equation_14(preset, gan_loss):
     direct = 0.3 if gan_loss == "log" else 0
     objective = make(
-        CycleObjective,
-        CycleConfig,
+        "cycle",
         preset=preset,
         networks="paper",
         gan_loss=gan_loss,
@@ -97,7 +69,7 @@ def test_the_objective_is_equation_14(preset, gan_loss):
 
 @pytest.mark.parametrize(("sign", "penalty"), [(1, 0), (-1, 15)])
 def test_the_polarity_term_acts_only_on_inversion(sign, penalty):
-    objective, batch = make(CycleObjective, CycleConfig, preset="case3"), random_batch()
+    objective, batch = make("cycle", preset="case3"), random_batch()
     generators = dict.fromkeys(objective.generators, lambda x: Rendering(sign * 0.5 * x + 0.2))
     metrics = objective.losses("AtoB", objective.encode(batch), generators, objective.discriminators["AtoB"]).metrics
     assert metrics["polarity"].item() == pytest.approx(penalty, abs=0.01)
@@ -124,7 +96,7 @@ def test_the_pool_fills_and_then_returns_half_old_images(capacity, batch):
 
 @pytest.mark.parametrize(("preset", "power"), [("fragment", 2), ("default", 2), ("fragment", 1), ("fragment", 6)])
 def test_the_paired_objective(preset, power):
-    objective = make(PairedObjective, PairedConfig, preset=preset, networks="paper", penalty_power=power, batch=2)
+    objective = make("paired", preset=preset, networks="paper", penalty_power=power, batch=2)
     for parameter in objective.discriminators.parameters():
         parameter.data *= 20  # a new critic is too flat for its penalties to count
     x, y = batch = random_batch(2)
@@ -160,7 +132,7 @@ def test_the_replay_returns_each_new_image_and_recent_ones():
 
 
 def test_the_ssim_term_is_logged_by_itself():
-    objective, (x, y) = make(CycleObjective, CycleConfig), random_batch()
+    objective, (x, y) = make("cycle"), random_batch()
     generators = dict.fromkeys(objective.generators, lambda x, noise=None: Rendering(0.9 * x))
     metrics = objective.losses("AtoB", objective.encode((x, y)), generators, objective.discriminators["AtoB"]).metrics
     assert metrics["ssim"].item() == pytest.approx(ssim_loss(0.81 * x, x, *PRINTED["default"]).item(), abs=1e-5)
@@ -177,11 +149,9 @@ def test_the_spectrum_term_leads_to_the_real_sets_power():
 
 
 @pytest.mark.parametrize("networks", ["plain", "paper"])
-@pytest.mark.parametrize(
-    "kind", [(CycleObjective, CycleConfig), (PairedObjective, PairedConfig)], ids=["cycle", "paired"]
-)
+@pytest.mark.parametrize("kind", ["cycle", "paired"])
 def test_an_output_counts_for_nothing_where_pixels_are_missing(kind, networks):
-    objective, (x, y) = make(*kind, has_missing=True, networks=networks), random_batch()
+    objective, (x, y) = make(kind, has_missing=True, networks=networks), random_batch()
     holes = torch.rand_like(x) < 0.3
     objective.prepare(0, np.random.default_rng(0))
     crops = objective.encode((x.masked_fill(holes, math.nan), y.masked_fill(holes, math.nan)))

@@ -3,21 +3,16 @@ import pytest
 import torch
 
 from bench.simulated_sets import second_camera_pair, write_set
-from cyclegan.config import CycleConfig, PairedConfig
-from cyclegan.objectives.cycle import CycleObjective
-from cyclegan.objectives.paired import PairedObjective
 from cyclegan.training.checkpoint import load_checkpoint
 from cyclegan.training.step import Stepper
 from cyclegan.translation import Translator
 
 from ..helpers import CPU, read, resume, train
-from ..objectives.test_objectives import make, random_batch
-
-CYCLE, PAIRED = (CycleObjective, CycleConfig), (PairedObjective, PairedConfig)
+from ..objectives.helpers import make, random_batch
 
 
 @pytest.mark.parametrize("networks", ["plain", "paper"])
-@pytest.mark.parametrize("kind", [CYCLE, PAIRED], ids=["cycle", "paired"])
+@pytest.mark.parametrize("kind", ["cycle", "paired"])
 @pytest.mark.parametrize(
     "device", [pytest.param("cpu", marks=pytest.mark.exhaustive), pytest.param("cuda", marks=pytest.mark.gpu)]
 )
@@ -25,7 +20,7 @@ def test_the_fast_step_matches_the_eager_one(device, kind, networks, capsys):
     """Six steps, so that a GPU replays its graph. bfloat16 has 8 bits, so gradients agree in direction only."""
     results, batches = [], [tuple(part.to(device) for part in random_batch()) for _ in range(6)]
     for fast in False, True:
-        objective = make(*kind, networks=networks, width=8, **({"pool": 2} if kind is CYCLE else {}))
+        objective = make(kind, networks=networks, width=8, **({"pool": 2} if kind == "cycle" else {}))
         stepper = Stepper(objective, torch.device(device), fast)
         before = torch.cat([parameter.detach().flatten() for parameter in objective.parameters()])
         metrics = []
@@ -42,10 +37,10 @@ def test_the_fast_step_matches_the_eager_one(device, kind, networks, capsys):
     assert torch.cosine_similarity(fast[2], eager[2], 0) > 0.9
 
 
-@pytest.mark.parametrize("kind", [CYCLE, PAIRED], ids=["cycle", "paired"])
+@pytest.mark.parametrize("kind", ["cycle", "paired"])
 def test_no_autograd_node_outlives_a_step(kind):
     """One that did would belong to the default stream, and a CUDA graph could not be captured."""
-    stepper = Stepper(make(*kind), CPU, False)
+    stepper = Stepper(make(kind), CPU, False)
     parameters = [*stepper.objective.parameters()]
     nodes = [torch.autograd.graph.get_gradient_edge(parameter).node for parameter in parameters]
     for index in range(len(nodes)):
@@ -68,3 +63,33 @@ def test_a_run_on_a_gpu_trains_resumes_and_translates_16_bits(tmp_path, preset):
     assert on_gpu.dtype == read(run / "translated/000.png").dtype == np.uint16
     assert (on_gpu - on_cpu.astype(float)).std() < 0.02 * on_cpu.std()
     assert before == (torch.cuda.current_device(), torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32)
+
+
+@pytest.mark.parametrize("kind", ["cycle", "paired"])
+@pytest.mark.parametrize(("networks", "kept"), [("plain", 0.99), ("paper", 0)])
+def test_the_default_exports_the_weights_running_average(kind, networks, kept):
+    objective = make(kind, networks=networks)
+    stepper = Stepper(objective, CPU, False)
+
+    def weights(generators):
+        return torch.cat([weight.detach().flatten() for net in generators.values() for weight in net.parameters()])
+
+    average = weights(objective.generators)
+    for step in range(3):
+        objective.prepare(step, np.random.default_rng(step))
+        stepper(random_batch(), 0.1)
+        average = kept * average + (1 - kept) * weights(objective.generators)
+    torch.testing.assert_close(weights(stepper.exported), average)
+
+
+@pytest.mark.parametrize("kind", ["unpaired", "paired"])
+@pytest.mark.parametrize(("networks", "rise"), [("plain", 50), ("paper", 1)])
+def test_the_rate_warms_up_for_the_default_and_falls_over_the_second_half(
+    request, tmp_path, monkeypatch, kind, networks, rise
+):
+    rates = []
+    monkeypatch.setattr(torch.optim.Adam, "step", lambda adam: rates.append(adam.param_groups[0]["lr"]))
+    flags = {"networks": networks, "paired": kind == "paired", "steps": 8, "learning_rate": 1}
+    train(request.getfixturevalue(kind), tmp_path, **flags)
+    falling = [1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
+    assert rates == pytest.approx([min(rate, (step + 1) / rise) for step, rate in enumerate(falling)])
