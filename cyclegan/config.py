@@ -1,7 +1,6 @@
 """The settings of a training run. Each field is a flag, and is stored with the run.
 
-A field's own default is the paper's, which is also what a stored run means if it lacks the field.
-`Config.from_flags` lays the defaults of the chosen networks and preset over those.
+A field's own default is that of a default run. `Config.from_flags` lays the paper's row and a preset over those.
 """
 
 import dataclasses
@@ -43,20 +42,28 @@ def _has_type(value: Any, kind: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Config:
+class Reading:
+    """What the user knows about the files. It is stored with the model."""
+
+    resize: int | None = option(DATA, None, "Scales each image's shorter side to this, in translation too.", 8)
+    false_colour_to_grey: bool = option(DATA, False, "Accepts false-colour infrared, and takes its brightness.")
+
+
+@dataclass(frozen=True)
+class Config(Reading):
     """The settings that both kinds of training have."""
 
     KIND: ClassVar[str]
+    PAPER: ClassVar[Flags]  # the defaults that go with the paper's networks
     PRESETS: ClassVar[dict[str, Flags]]
-    PLAIN: ClassVar[Flags]  # the defaults that go with the plain networks
-    PHOTOGRAPH: ClassVar[Flags] = {}  # and those that go with photographs
+    PHOTOGRAPH: ClassVar[Flags] = {}  # the defaults that go with photographs
     DEMO: ClassVar[Flags]  # a model and a run small enough for two CPU cores
 
     preset: str = option(RUN, "default", "A named choice of networks and loss weights. Other flags override it.")
     steps: int = option(RUN, 100_000, "The length of the run. The learning rate falls over its second half.", 1, True)
     batch: int = option(RUN, 1, "The number of crops in a step, for each process.", 1)
     seed: int = option(RUN, 0, "Fixes the first weights, the order of the data and the noise.")
-    learning_rate: float = option(RUN, 2e-4, "The learning rate of the Adam optimiser.")
+    learning_rate: float = option(RUN, 2e-3, "The learning rate of the Adam optimiser.")
     init_from: str | None = option(RUN, None, "Starts from the weights of this run or model, to fine-tune it.")
 
     data: str | None = option(DATA, None, "The data folder. Without it, a synthetic demo set is rendered.", free=True)
@@ -71,17 +78,15 @@ class Config:
         "units stay unchanged, and others are matched.",
     )
     size: int = option(DATA, 256, "The side of the training crops, a multiple of 4.", SMALLEST_CROP)
-    resize: int | None = option(DATA, None, "Scales each image's shorter side to this, in translation too.", 8)
     range_a: tuple[float, float] | None = option(
         DATA, None, "The lowest and the highest value of the source images. By default they are found.", -math.inf
     )
     range_b: tuple[float, float] | None = option(
         DATA, None, "The lowest and the highest value of the infrared images. By default they are found.", -math.inf
     )
-    false_colour_to_grey: bool = option(DATA, False, "Accepts false-colour infrared, and takes its brightness.")
 
     networks: Literal["plain", "paper"] = option(
-        NETWORKS, "paper", "The plain networks keep levels and add noise. The paper's have instance norm."
+        NETWORKS, "plain", "The plain networks keep levels and add noise. The paper's have instance norm."
     )
     width: int = option(NETWORKS, 64, "The number of channels in the first layer of each network.", 1)
     blocks: int = option(NETWORKS, 9, "The number of residual blocks in a generator.")
@@ -93,9 +98,9 @@ class Config:
         LOSS, None, "The weight of each window. By default all are equal."
     )
     window: Literal["gaussian", "uniform"] = option(LOSS, "gaussian", "The shape of the SSIM windows.")
-    w_m: float = option(LOSS, 1.0, "The factor on the means in SSIM.")
-    w_s: float = option(LOSS, 1.0, "The factor on the standard deviations in SSIM.")
-    w_c: float = option(LOSS, 1.0, "The factor on the covariance in SSIM.")
+    w_m: float = option(LOSS, 20.0, "The factor on the means in SSIM.")
+    w_s: float = option(LOSS, math.sqrt(20), "The factor on the standard deviations in SSIM.")
+    w_c: float = option(LOSS, 20.0, "The factor on the covariance in SSIM.")
 
     device: str | None = option(
         MACHINE, None, "cpu, cuda or cuda:N. By default it is a GPU if there is one.", free=True
@@ -148,18 +153,18 @@ class Config:
         if name not in cls.PRESETS:
             raise UserError(f"--preset must be one of {', '.join(cls.PRESETS)}, but is {name!r}")
         preset = cls.PRESETS[name]
-        plain = cls.PLAIN if {**preset, **flags}.get("networks") == "plain" else {}
-        return {**plain, **(cls.PHOTOGRAPH if flags.get("source") == "photograph" else {}), **preset}
+        recipe = cls.PAPER if {**preset, **flags}.get("networks") == "paper" else {}
+        return {**recipe, **(cls.PHOTOGRAPH if flags.get("source") == "photograph" else {}), **preset}
 
     @classmethod
     def from_flags(cls: type[ConfigType], flags: Flags, stored: Flags | None = None) -> ConfigType:
         """Returns the settings of a new run. `flags` override another's `stored` settings, and those the defaults."""
         cls.check_names({**(stored or {}), **flags})
         if stored is not None:
-            stored = dataclasses.asdict(cls(**stored))
+            stored = dataclasses.asdict(cls.from_flags(stored))
             if any(flags.get(name, stored[name]) != stored[name] for name in ("preset", "networks", "source")):
                 # What only followed from the earlier choice gives way to what follows from the new one.
-                before = {**dataclasses.asdict(cls()), **cls.implied_by(stored)}
+                before = dataclasses.asdict(cls(**cls.implied_by(stored)))
                 stored = {name: value for name, value in stored.items() if value != before[name]}
             flags = {**stored, **flags}
         return cls(**{**({} if flags.get("data") else cls.DEMO), **cls.implied_by(flags), **flags})
@@ -178,13 +183,18 @@ class Config:
         return resumed
 
     @property
+    def reading(self) -> Reading:
+        return Reading(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Reading)})
+
+    @property
     def assumes_polarity(self) -> bool:
         """Whether brighter in the source may be taken to mean hotter."""
         return self.source != "photograph"
 
 
-def _table_5(weight_11: float, weight_22: float) -> Flags:
-    return {"window_weights": (weight_11, weight_22), "w_m": 20.0, "w_s": 20.0, "w_c": 20.0}
+def _printed(weights: tuple[float, float] | None, w_m: float, w_s: float, w_c: float) -> Flags:
+    """Returns a row of the paper's Tables 5 and 6."""
+    return {"networks": "paper", "window_weights": weights, "w_m": w_m, "w_s": w_s, "w_c": w_c}
 
 
 @dataclass(frozen=True)
@@ -192,51 +202,44 @@ class CycleConfig(Config):
     """The settings of a CycleGAN."""
 
     KIND = "cycle"
-    PRESETS: ClassVar[dict[str, Flags]] = {
-        "l1": {"ssim_weight": 0.0},
-        "case1": _table_5(1.0, 0.0),
-        "case2": _table_5(0.6, 0.4),
-        "case3": _table_5(0.5, 0.5),
-        "case4": _table_5(0.4, 0.6),
-        "case5": _table_5(0.0, 1.0),
-        "caseI": {"w_m": 20.0},
-        "caseII": {"w_s": 20.0},
-        "caseIII": {"w_c": 20.0},
-        "default": {"networks": "plain", "w_m": 20.0, "w_s": math.sqrt(20), "w_c": 20.0},
-        "no-ssim": {"networks": "plain", "ssim_weight": 0.0},
+    PAPER: ClassVar[Flags] = {
+        "learning_rate": 2e-4,
+        "gan_weight": 1.0,
+        "identity_weight": 0.1,
+        "anchor_weight": 0.0,
+        "spectrum_weight": 0.0,
+        "contrast": 0.2,
+        "rotate": True,
+        "flip": False,
     }
-    PLAIN: ClassVar[Flags] = {
-        "learning_rate": 2e-3,
-        "gan_weight": 3.0,
-        "identity_weight": 0.0,
-        "anchor_weight": 10.0,
-        "spectrum_weight": 1.0,
-        "contrast": 0.0,
-        "rotate": False,
-        "flip": True,
+    PRESETS: ClassVar[dict[str, Flags]] = {
+        "l1": {**_printed(None, 1.0, 1.0, 1.0), "ssim_weight": 0.0},
+        "case1": _printed((1.0, 0.0), 20.0, 20.0, 20.0),
+        "case2": _printed((0.6, 0.4), 20.0, 20.0, 20.0),
+        "case3": _printed((0.5, 0.5), 20.0, 20.0, 20.0),
+        "case4": _printed((0.4, 0.6), 20.0, 20.0, 20.0),
+        "case5": _printed((0.0, 1.0), 20.0, 20.0, 20.0),
+        "caseI": _printed(None, 20.0, 1.0, 1.0),
+        "caseII": _printed(None, 1.0, 20.0, 1.0),
+        "caseIII": _printed(None, 1.0, 1.0, 20.0),
+        "default": {},
+        "no-ssim": {"ssim_weight": 0.0},
     }
     # With a weaker cycle than this, a generator may ignore the photograph and paint with its noise.
     PHOTOGRAPH: ClassVar[Flags] = {"cycle_weight": 3.0, "identity_weight": 0.0, "anchor_weight": 5.0, "rotate": False}
-    DEMO: ClassVar[Flags] = {
-        "size": 64,
-        "width": 16,
-        "blocks": 3,
-        "steps": 1700,
-        "learning_rate": 5e-4,
-        "save_every": 500,
-    }
+    DEMO: ClassVar[Flags] = {"size": 64, "width": 16, "blocks": 3, "steps": 1700, "save_every": 500}
 
-    contrast: float = option(DATA, 0.2, "Changes each crop's contrast at random, by up to this share.")
-    rotate: bool = option(DATA, True, "Turns half of the crops by 270 degrees.")
-    flip: bool = option(DATA, False, "Mirrors half of the crops from left to right.")
+    contrast: float = option(DATA, 0.0, "Changes each crop's contrast at random, by up to this share.")
+    rotate: bool = option(DATA, False, "Turns half of the crops by 270 degrees.")
+    flip: bool = option(DATA, True, "Mirrors half of the crops from left to right.")
 
     gan_loss: Literal["least-squares", "log"] = option(LOSS, "least-squares", "The form of the adversarial loss.")
-    gan_weight: float = option(LOSS, 1.0, "The weight of the adversarial loss.")
+    gan_weight: float = option(LOSS, 3.0, "The weight of the adversarial loss.")
     cycle_weight: float = option(LOSS, 10.0, "The weight of the cycle's L1 loss, which is the paper's lambda.")
-    identity_weight: float = option(LOSS, 0.1, "The weight of the identity loss, which is the paper's alpha.")
+    identity_weight: float = option(LOSS, 0.0, "The weight of the identity loss, which is the paper's alpha.")
     direct_ssim_weight: float = option(LOSS, 0.0, "The weight of a further SSIM term, between input and output.")
-    anchor_weight: float = option(LOSS, 0.0, "The weight of the term that keeps the mean of each 8 x 8 block.")
-    spectrum_weight: float = option(LOSS, 0.0, "The weight of the term that matches the two sets' mean spectra.")
+    anchor_weight: float = option(LOSS, 10.0, "The weight of the term that keeps the mean of each 8 x 8 block.")
+    spectrum_weight: float = option(LOSS, 1.0, "The weight of the term that matches the two sets' mean spectra.")
     keep_polarity: bool = option(LOSS, True, "Keeps what is bright in a render from turning cold.")
     pool: int = option(LOSS, 50, "The number of earlier outputs that a discriminator also learns from.")
 
@@ -258,10 +261,10 @@ class PairedConfig(Config):
 
     KIND = "paired"
     PRESETS: ClassVar[dict[str, Flags]] = {
-        "fragment": {"ssim_weight": 0.0, "l1_weight": 0.6},
-        "default": {"networks": "plain", "ssim_weight": 100.0, "l1_weight": 100.0},
+        "fragment": {**_printed(None, 1.0, 1.0, 1.0), "ssim_weight": 0.0, "l1_weight": 0.6},
+        "default": {"ssim_weight": 100.0, "w_m": 1.0, "w_s": 1.0, "w_c": 1.0},
     }
-    PLAIN: ClassVar[Flags] = {"learning_rate": 2e-3}
+    PAPER: ClassVar[Flags] = {"learning_rate": 2e-4}
     DEMO: ClassVar[Flags] = {**CycleConfig.DEMO, "steps": 1000}
 
     labels: bool = option(DATA, True, "Uses the label maps, if the data has any.")
@@ -269,6 +272,6 @@ class PairedConfig(Config):
         DATA, True, "Tells the generator each pixel's height in the frame, which tells sky from road."
     )
 
-    l1_weight: float = option(LOSS, 0.6, "The weight of the L1 loss against the real image.")
+    l1_weight: float = option(LOSS, 100.0, "The weight of the L1 loss against the real image.")
     penalty_weight: float = option(LOSS, 10.0, "The weight of each of the critic's two gradient penalties.")
     penalty_power: float = option(LOSS, 2.0, "The power of the gradient's norm in those penalties.", 1)

@@ -13,8 +13,9 @@ from ..images.pixels import filled
 from ..images.ranges import Domain, find_domain, range_arguments, share_units
 from ..images.raster import Image
 from ..images.tones import match_histograms, smoothed, trends_contradict, vertical_trend
-from ..model.encoding import Encoder, Knots, Units
+from ..model.encoding import Encoder, Knots
 from ..model.plain import local_mean
+from ..model.units import USUAL_CONTRAST, Calibration, Units
 from .frames import Frames
 from .survey import GRID, Survey, survey
 
@@ -109,20 +110,24 @@ def _contrast(crops: torch.Tensor, domain: Domain) -> float:
     x = Encoder(domain).encode(filled(crops))
     deviations = (x - local_mean(x)).masked_fill(crops.isnan(), torch.nan).square().nanmean((1, 2, 3)).sqrt()
     varied = deviations[deviations > _LEAST_CONTRAST]
-    return 1.5 * float(varied.median()) if len(varied) else 0.15
+    return 1.5 * float(varied.median()) if len(varied) else USUAL_CONTRAST
 
 
-def _profile(pixels: Image, domain: Domain, degree: int) -> tuple[float, ...]:
+def _profile(pixels: Image, domain: Domain, degree: int) -> list[float]:
     rows = _known_mean(_in_network_units(pixels, domain), (0, 2))
     heights, known = 1 - (2 * np.arange(GRID) + 1) / GRID, np.isfinite(rows)
-    return tuple(np.polyfit(heights[known], rows[known], min(degree, known.sum() - 1)).tolist())
+    return list(np.polyfit(heights[known], rows[known], min(degree, known.sum() - 1)).tolist())
 
 
-def _new_units(base: Units, surveys: dict[str, Survey], config: Config, paired: bool) -> Units:
-    domains = base.domains
-    follows = (paired and config.networks == "paper") or _brighter_means_hotter(surveys, config, paired)
+def _calibrated(
+    domains: dict[str, Domain], surveys: dict[str, Survey], config: Config, paired: bool, heights: bool
+) -> tuple[dict[str, Domain], Calibration]:
+    """Chooses what the generators start from. Returns the domains as they need them, and their calibration."""
     if config.networks == "paper":
-        return base
+        if not paired:
+            _brighter_means_hotter(surveys, config, paired)
+        return domains, Calibration("nothing", {name: _contrast(surveys[name].crops, domains[name]) for name in "AB"})
+    follows = _brighter_means_hotter(surveys, config, paired)
     kind = config.tone_curve
     if kind == "auto":
         kind = "identity" if share_units(*domains.values()) else "match"
@@ -130,13 +135,13 @@ def _new_units(base: Units, surveys: dict[str, Survey], config: Config, paired: 
     ends = {"low": min(d.low for d in domains.values()), "high": max(d.high for d in domains.values())}
     shared = ends if follows and kind == "identity" else {}
     domains = domains | {name: dataclasses.replace(domains[name], headroom=HEADROOM, **shared) for name in found}  # type: ignore[arg-type]
-    units = dataclasses.replace(base, domains=domains, dithers=follows)
-    if follows:
-        return dataclasses.replace(units, tone_curve=_tone_curve(kind, domains, surveys))
-    profiles = {name: _profile(surveys[name].pixels, domains[name], 5 * units.heights) for name in "AB"}
+    contrasts = {name: _contrast(surveys[name].crops, domains[name]) for name in "AB"}
+    if follows:  # through its tone curve, a render has the contrast of infrared
+        return domains, Calibration("input", dict.fromkeys("AB", contrasts["B"]), _tone_curve(kind, domains, surveys))
+    profiles = {name: _profile(surveys[name].pixels, domains[name], 5 * heights) for name in "AB"}
     # The cycle is as good with either sign of the detail. Left to chance, some seeds would keep the sky bright.
     gain = (-0.5 if _contradict(surveys) else 0.5) if config.source == "photograph" and not paired else 0.0
-    return dataclasses.replace(units, profiles=profiles, detail_gain=gain)
+    return domains, Calibration("profile", contrasts, (), profiles, gain)
 
 
 def calibrate(
@@ -153,21 +158,13 @@ def calibrate(
 
     It refuses images that those units do not hold. If the frames are `paired`, the two domains are in the same order.
     """
+    crop = (stored and stored.crop) or _crop_size(train, config)
+    surveys = {name: survey(frames, crop) for name, frames in train.items()}
     units = stored
     if units is None:
-        domains = {
-            name: find_domain(train[name].extents, _stated_range(name, config), _range_flag(name)) for name in "AB"
-        }
-        units = Units(domains, _crop_size(train, config), config.resize, config.false_colour_to_grey, classes, heights)
-    assert units.crop
-    surveys = {name: survey(frames, units.crop) for name, frames in train.items()}
-    if stored is None:
-        units = _new_units(units, surveys, config, paired)
+        domains = {n: find_domain(train[n].extents, _stated_range(n, config), _range_flag(n)) for n in "AB"}
+        domains, calibration = _calibrated(domains, surveys, config, paired, heights)
+        units = Units(domains, config.reading, calibration, crop, classes, heights)
     for name in "AB":
         _check_ranges(name, units.domains[name], train[name], held_out[name], config, resumed=stored is not None)
-    if not units.contrasts:
-        # Through its tone curve, a render has the contrast of infrared.
-        like = dict.fromkeys("AB", "B") if units.dithers else {"A": "A", "B": "B"}
-        found = {name: _contrast(surveys[name].crops, units.domains[name]) for name in set(like.values())}
-        units = dataclasses.replace(units, contrasts={name: found[like[name]] for name in "AB"})
     return units, surveys

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..config import Config
 from ..images.pixels import brightness
-from ..model.encoding import Units
+from ..model.units import Units
 from .frames import Frames, cropped
 from .survey import Survey
 

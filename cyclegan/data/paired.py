@@ -14,7 +14,7 @@ from ..images.labels import channel_of, find_classes, read_labels, to_channels
 from ..images.pixels import nearest_samples, scaled_shape, to_tensor
 from ..images.ranges import Extent
 from ..images.reader import Reader
-from ..model.encoding import Units
+from ..model.units import Units
 from .calibration import calibrate
 from .dataset import Batch, Data, TestSet, split_off
 from .frames import Cache, Frames, crop_corner, cropped, shuffled
@@ -30,7 +30,7 @@ class Split:
         infrared_of = match_by_name(paths, visible_folder, infrared_folder, both_ways=True)
         self.labels_of = match_by_name(paths, visible_folder, self.labels, both_ways=True) if self.labels else {}
         visible = Frames(visible_folder, Reader(keeps_colour=True), config.resize, cache)
-        infrared = Frames(infrared_folder, Reader(True, False, config.false_colour_to_grey), config.resize, cache)
+        infrared = Frames(infrared_folder, Reader(True, False, config.reading), config.resize, cache)
 
         position_of = {extent.page: i for i, extent in enumerate(infrared.extents)}
         partners = []

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..config import CycleConfig
 from ..images.folders import find_subfolder, require_subfolder
 from ..images.reader import Reader
-from ..model.encoding import Units
+from ..model.units import Units
 from .calibration import calibrate
 from .dataset import Batch, Data, TestSet, split_off
 from .frames import Cache, Frames, crop_corner, shuffled
@@ -24,7 +24,7 @@ class UnpairedData(Data):
     def __init__(self, root: Path, config: CycleConfig, device: torch.device, stored: Units | None) -> None:
         self.config, self.device = config, device
         photographs = config.source == "photograph"
-        readers = {"A": Reader(keeps_colour=photographs), "B": Reader(True, False, config.false_colour_to_grey)}
+        readers = {"A": Reader(keeps_colour=photographs), "B": Reader(True, False, config.reading)}
         folders = {name: require_subfolder(root, f"train{name}") for name in "AB"}
         test_folders = {name: f for name in "AB" if (f := find_subfolder(root, f"test{name}")) and any(f.iterdir())}
 

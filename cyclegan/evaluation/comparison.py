@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..common.errors import UserError
+from ..config import Reading
 from ..images.folders import find_subfolder, require_subfolder
 from ..images.ranges import share_units
 from ..images.reader import Reader
@@ -173,7 +174,7 @@ def evaluate(
 
         extract = FeatureExtractor(features)
 
-    infrared = Reader(True, False, false_colour_to_grey)
+    infrared = Reader(True, False, Reading(resize, false_colour_to_grey))
     opened = {REAL: open_set(REAL, real, infrared, resize, ends=intensity_range)}
     scale = opened[REAL].domain
     if source is not None:

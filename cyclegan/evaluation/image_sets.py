@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from ..common.errors import UserError
 from ..common.parallel import run_ahead, spread_over
+from ..config import Reading
 from ..images.folders import find_images, unique_names
 from ..images.pixels import resized, scaled_shape
 from ..images.ranges import Domain, Extent, find_domain, range_arguments
@@ -107,7 +108,9 @@ def open_set(
 
         def adopt(index: int) -> tuple[Extent, Raster]:
             name = f"{title} image {index}"
-            return Reader(reader.infrared, False, True).adopt(raster_from_array(images[index], name), Page(Path(name)))
+            return Reader(reader.infrared, False, Reading(None, True)).adopt(
+                raster_from_array(images[index], name), Page(Path(name))
+            )
 
         def read(index: int) -> Image:
             return adopt(index)[1].image

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from ..common.errors import UserError
 from ..common.parallel import read_each
+from ..config import Reading
 from .files import read_pages
 from .pixels import to_grey
 from .ranges import Extent
@@ -40,12 +41,12 @@ class Reader:
 
     infrared: bool = False
     keeps_colour: bool = False
-    false_colour_to_grey: bool = False
+    rules: Reading = field(default_factory=Reading)
 
     def adopt(self, raster: Raster, page: Page) -> tuple[Extent, Raster]:
         """Checks a decoded image, and returns its extent and the image as it is used."""
         image = raster.image
-        if image.ndim == 3 and self.infrared and not self.false_colour_to_grey and _is_coloured(image):
+        if image.ndim == 3 and self.infrared and not self.rules.false_colour_to_grey and _is_coloured(image):
             raise UserError(
                 f"{page} is in false colour, so its brightness is not temperature. Export it in grey (white hot) or "
                 "as radiometric TIFF, or pass --false-colour-to-grey to take its brightness, as the paper did"

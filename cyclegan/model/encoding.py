@@ -1,7 +1,6 @@
 """Converts between a file's values and the networks', in both directions."""
 
-import dataclasses
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,67 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from ..images.ranges import Domain
-from ..images.reader import Reader
 
-Knots = tuple[tuple[float, float], ...]
+Knots = Sequence[Sequence[float]]  # each an input and its output
 _TABLE_STEPS = 2**14
-
-
-@dataclass(frozen=True)
-class Units:
-    """What a model knows about its data. It is found when a run starts, and stored with the model."""
-
-    domains: dict[str, Domain]  # "A" is the source, and "B" is infrared
-    crop: int | None = None  # the side of the training crops
-    resize: int | None = None
-    false_colour_to_grey: bool = False
-    classes: dict[str, int] = dataclasses.field(default_factory=dict)  # from a label's value to its one-hot channel
-    heights: bool = False  # whether a channel gives each pixel's height in the frame
-    # The rest is what the plain networks need, in the networks' units.
-    dithers: bool = False  # whether the source gets half a count of noise, which hides its contour lines
-    tone_curve: Knots = ()  # from the source's range to the infrared one
-    contrasts: dict[str, float] = dataclasses.field(default_factory=dict)  # each domain's typical local contrast
-    # Each domain's mean level as a polynomial in the height. There are none if brighter means hotter.
-    profiles: dict[str, tuple[float, ...]] = dataclasses.field(default_factory=dict)
-    detail_gain: float = 0.0  # with those, how much of a photograph's detail a generator starts from
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Units":
-        """Reverses `dataclasses.asdict`, also after a passage through JSON."""
-        converted = {
-            "domains": {name: Domain(**domain) for name, domain in fields["domains"].items()},
-            "tone_curve": tuple(map(tuple, fields.get("tone_curve", ()))),
-            "profiles": {name: tuple(profile) for name, profile in fields.get("profiles", {}).items()},
-        }
-        return cls(**{**fields, **converted})
-
-    @property
-    def class_count(self) -> int:
-        return len(set(self.classes.values()))
-
-    def reader(self, name: str) -> Reader:
-        """Returns the reader for the files of domain "A" or "B"."""
-        return Reader(name == "B", self.domains[name].channels == 3, self.false_colour_to_grey)
-
-    def encoder(self, name: str) -> "Encoder":
-        """Returns the encoder of domain "A" or "B"."""
-        if name == "B":
-            return Encoder(self.domains[name])
-        return Encoder(self.domains[name], self.tone_curve, self.dithers)
-
-    def further_channels(self, like: Tensor, labels: Tensor | None, top: int, height: int) -> list[Tensor]:
-        """Returns a generator's inputs beside the image: one-hot labels, and the height from 1 down to -1.
-
-        `like` is (N, C, H, W) and `labels` is (N, 1, H, W). They start at row `top` of a frame of that `height`.
-        """
-        channels = []
-        if labels is not None:
-            channels.append((labels == torch.arange(self.class_count, device=like.device)[:, None, None]).float())
-        if self.heights:
-            rows = torch.arange(height + like.shape[2], device=like.device, dtype=torch.float32)
-            rows = (1 - 2 * rows / rows[:height][-1].clamp_min(1)).clamp_min(-1)
-            channels.append(rows[top : top + like.shape[2], None].expand_as(like[:, :1]))
-        return channels
 
 
 class _Lookup(nn.Module):
@@ -96,7 +37,10 @@ class _Lookup(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Maps a domain's range to [-1, 1] and then through the `tone_curve`, if there is one, and back again."""
+    """Maps a domain's range to [-1, 1] and then through the `tone_curve`, if there is one, and back again.
+
+    If it `dithers`, whole numbers get half a count of noise, which hides their contour lines.
+    """
 
     def __init__(self, domain: Domain, tone_curve: Knots = (), dithers: bool = False) -> None:
         super().__init__()

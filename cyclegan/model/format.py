@@ -14,7 +14,7 @@ from torch import Tensor
 from ..common.atomic import write_atomically
 from ..common.errors import UserError
 
-FORMAT = 2
+FORMAT = 3
 
 
 def _checksum(tensors: dict[str, Tensor], description: str) -> str:
@@ -60,10 +60,41 @@ def understanding(path: Path) -> Iterator[None]:
         raise UserError(f"{path} seems to be from a later release ({error}): upgrade fused_ssim") from error
 
 
+def upgrade_settings(settings: dict[str, Any], trainer: str, version: int) -> dict[str, Any]:
+    """Adds the settings that a run of an older format lacks, with the values that it was trained with."""
+    absent: dict[str, Any] = {}
+    if version == 1:
+        absent["networks"] = "paper"
+    if version == 1 and trainer == "cycle":
+        absent |= {"gan_weight": 1.0, "anchor_weight": 0.0, "spectrum_weight": 0.0, "flip": False}
+    return absent | settings
+
+
+def upgrade(description: dict[str, Any], version: int) -> dict[str, Any]:
+    """Returns the description of a model or a checkpoint of any format as today's format has it."""
+    if version == FORMAT:
+        return description
+    units = description["units"]
+    calibration = {key: units.pop(key) for key in ("tone_curve", "profiles", "detail_gain") if key in units}
+    calibration["start"] = "profile" if calibration.get("profiles") else "nothing"
+    if units.pop("dithers", False):
+        calibration["start"] = "input"
+    # Format 1 has no contrasts. Deep files are then taken to fill a thin band, which only costs speed.
+    assumed = {name: 0.15 if domain["dtype"] == "uint8" else 0.01 for name, domain in units["domains"].items()}
+    units["calibration"] = calibration | {"contrasts": units.pop("contrasts", None) or assumed}
+    units["reading"] = {key: units.pop(key) for key in ("resize", "false_colour_to_grey")}
+    for name, fields in description.get("generators", {}).items():
+        shape = {key: fields[key] for key in ("width", "blocks", "skips")}
+        description["generators"][name] = shape | {"networks": fields.get("networks", "paper")}
+    if "config" in description:
+        description["config"] = upgrade_settings(description["config"], description["trainer"], version)
+    return description
+
+
 def load_description(path: Path, kind: str) -> dict[str, Any]:
-    """Returns a file's description, without reading or checking its tensors."""
+    """Returns a file's description in today's form, without reading or checking its tensors."""
     with _opened(path, kind) as file:
-        return dict(json.loads(file.metadata()["description"]))
+        return upgrade(json.loads(file.metadata()["description"]), int(file.metadata()["format"]))
 
 
 def load_tensors(path: Path, kind: str) -> dict[str, Tensor]:

@@ -1,33 +1,24 @@
 """What every generator has in common: its description, and the form of its output."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+import torch.nn.functional as F
 from torch import Tensor, nn
+
+from .units import Units
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """Everything that is needed to build a generator. It is stored with the model."""
+    """The settings that fix a generator's weights. They are stored with the model."""
 
-    inputs: int = 1  # the image's channels, then those of the labels, then the height in the frame
-    outputs: int = 1
-    width: int = 64
-    blocks: int = 9
+    networks: str
+    width: int
+    blocks: int
     skips: bool = True
-    networks: str = "paper"
-    # Only the plain generator has the rest.
-    colours: int = 1  # how many of the inputs are the image
-    input_contrast: float = 1.0  # the typical local contrast, in the networks' units
-    output_contrast: float = 1.0
-    # The output starts from the input if this is empty, and otherwise from this polynomial in the height.
-    profile: tuple[float, ...] = ()
-    detail_gain: float = 0.0  # the share of the input's detail that is added to that polynomial
-
-    @property
-    def follows_input(self) -> bool:
-        """Whether the input bypasses the network, which then computes only the change."""
-        return self.networks == "plain" and not self.profile
 
 
 class Rendering(NamedTuple):
@@ -47,7 +38,28 @@ class Generator(nn.Module):
     `noise` is None, or the result of `noise.noise_maps`.
     """
 
-    def __init__(self, architecture: Architecture, reach: int) -> None:
+    NOISE_CHANNELS: ClassVar[int] = 0  # of the white noise from which its maps are made
+    IS_LOCAL: ClassVar[bool] = True  # whether a pixel depends on nothing beyond the reach
+    reach: int  # how far an output pixel looks, as a multiple of 4
+
+    def __init__(self, architecture: Architecture, units: Units, direction: str) -> None:
         super().__init__()
         self.architecture = architecture
-        self.reach = reach  # how far an output pixel looks, as a multiple of 4
+        self.colours = units.domains[direction[0]].channels
+        self.inputs = self.colours + units.class_count + units.heights  # the image, the labels, the height
+        self.outputs = units.domains[direction[-1]].channels
+        # If so, the network computes only a change, and may round it.
+        self.follows_input = units.calibration.start == "input"
+
+    def start(self, x: Tensor) -> Tensor:
+        """Returns the (N, 1, H, W) image whose levels the output should keep."""
+        return x[:, : self.colours].mean(1, keepdim=True)
+
+    def padded(self, frames: Tensor) -> Tensor:
+        """Extends (N, C, H, W) below and to the right, to a size that the generator takes."""
+        height, width = frames.shape[2:]
+        return F.pad(frames, (0, (width + 3) // 4 * 4 - width, 0, (height + 3) // 4 * 4 - height), mode="replicate")
+
+    def taking(self, frame: Tensor, encode: Callable[[Tensor], Tensor], in_tiles: bool) -> AbstractContextManager[None]:
+        """Returns a context in which to translate a (C, H, W) frame. `encode` turns crops of it into inputs."""
+        return nullcontext()

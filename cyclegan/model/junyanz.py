@@ -6,8 +6,10 @@ from pathlib import Path
 import torch
 
 from ..common.errors import UserError
+from ..images.ranges import Domain
 from .generator import Architecture
 from .paper import PaperGenerator
+from .units import Units
 
 _RUNNING_STATISTICS = ".running_mean", ".running_var", ".num_batches_tracked"  # old files have these, unused
 
@@ -18,7 +20,7 @@ def _layer_names(blocks: int) -> list[str]:
     return [f"model.{name}" for name in (1, 4, 7, *inner, 10 + blocks, 13 + blocks, 17 + blocks)]
 
 
-def load_junyanz_generator(path: Path) -> PaperGenerator:
+def load_junyanz_generator(path: Path) -> tuple[PaperGenerator, Units]:
     """Its convolutions are ours, in the same order. Only its last bias counts, since a norm follows the others."""
     try:
         state = torch.load(path, "cpu", weights_only=True)
@@ -33,11 +35,12 @@ def load_junyanz_generator(path: Path) -> PaperGenerator:
         if set(state) != {f"{name}.{part}" for name in names for part in ("weight", "bias")}:
             raise ValueError("it has other layers")
         weights, bias = [state[f"{name}.weight"] for name in names], state[f"{names[-1]}.bias"]
-        generator = PaperGenerator(Architecture(weights[0].shape[1], len(bias), len(weights[0]), blocks, skips=False))
+        units = Units({"A": Domain("uint8", 0, 255, weights[0].shape[1]), "B": Domain("uint8", 0, 255, len(bias))})
+        generator = PaperGenerator(Architecture("paper", len(weights[0]), blocks, skips=False), units, "AtoB")
         generator.load_state_dict(dict(zip(generator.state_dict(), [*weights, bias], strict=True)))
     except (pickle.UnpicklingError, EOFError, RuntimeError, AttributeError, IndexError, KeyError, ValueError) as error:
         raise UserError(
             f"{path} is not a generator of junyanz's CycleGAN with --netG resnet_9blocks or resnet_6blocks and "
             "--norm instance, which are the only .pth files that can be loaded"
         ) from error
-    return generator
+    return generator, units

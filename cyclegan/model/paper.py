@@ -2,39 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .generator import Architecture, Generator, Rendering
+from .instance_norm import FrozenNorms, InstanceNorm, frozen_norms, sample_crops
+from .units import Units
 
-EPSILON = 1e-5
 SLOPE = 0.2  # of the leaky ReLU
-Norm = Callable[[nn.Module, Tensor], Tensor]
-_replacement: ContextVar[Norm | None] = ContextVar("replacement", default=None)
-
-
-@contextmanager
-def norms_replaced_by(norm: Norm | None) -> Iterator[None]:
-    """Makes each instance norm call `norm(itself, x)` instead, on this thread and for this while."""
-    token = _replacement.set(norm)
-    try:
-        yield
-    finally:
-        _replacement.reset(token)
-
-
-class InstanceNorm(nn.Module):
-    """When it is compiled it is plain operations, which fuse and keep the channels-last layout."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if torch.compiler.is_compiling():
-            variance, mean = torch.var_mean(x.float(), (2, 3), keepdim=True, correction=0)
-            return ((x - mean) * torch.rsqrt(variance + EPSILON)).to(x.dtype)
-        norm = _replacement.get()
-        return norm(self, x) if norm else F.group_norm(x, x.shape[1], eps=EPSILON)
+_SMALLEST_SIDE = 8  # the residual blocks need 2 x 2 values
 
 
 class WideConv(nn.Conv2d):
@@ -95,16 +73,20 @@ def _initialise(network: nn.Module) -> None:
 class PaperGenerator(Generator):
     """Three convolutions, residual blocks, and three layers back. It takes no noise, and its output lies in [-1, 1]."""
 
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__(architecture, reach=16 + 8 * architecture.blocks)  # apart from the norms
+    IS_LOCAL = False
+
+    def __init__(self, architecture: Architecture, units: Units, direction: str) -> None:
+        super().__init__(architecture, units, direction)
+        self.reach = 16 + 8 * architecture.blocks  # apart from the norms
+        self.crop = units.crop
         width, joined = architecture.width, 2 if architecture.skips else 1
-        self.down1 = _stage(WideConv(architecture.inputs, width, bias=False))
+        self.down1 = _stage(WideConv(self.inputs, width, bias=False))
         self.down2 = _stage(nn.Conv2d(width, 2 * width, 3, 2, 1, bias=False))
         self.down3 = _stage(nn.Conv2d(2 * width, 4 * width, 3, 2, 1, bias=False))
         self.blocks = nn.Sequential(*(ResidualBlock(4 * width) for _ in range(architecture.blocks)))
         self.up3 = _stage(nn.ConvTranspose2d(4 * width, 2 * width, 3, 2, 1, 1, bias=False))
         self.up2 = _stage(nn.ConvTranspose2d(joined * 2 * width, width, 3, 2, 1, 1, bias=False))
-        self.up1 = WideConv(joined * width, architecture.outputs, bias=True)
+        self.up1 = WideConv(joined * width, self.outputs, bias=True)
         _initialise(self)
 
     def features(self, x: Tensor) -> Tensor:
@@ -118,6 +100,21 @@ class PaperGenerator(Generator):
     def forward(self, x: Tensor, noise: Tensor | None = None) -> Rendering:
         # In bfloat16, tanh would leave fewer than 256 levels.
         return Rendering(torch.tanh(self.up1(self.features(x)).float()))
+
+    def padded(self, frames: Tensor) -> Tensor:
+        below, after = (max(-side % 4, _SMALLEST_SIDE - side) for side in frames.shape[2:])
+        return F.pad(frames, (0, after, 0, below), mode="reflect" if min(frames.shape[2:]) > 4 else "replicate")
+
+    @contextmanager
+    def taking(self, frame: Tensor, encode: Callable[[Tensor], Tensor], in_tiles: bool) -> Iterator[None]:
+        is_large = in_tiles or (self.crop and frame[0].numel() > 2 * self.crop**2)
+        token = frozen_norms.set(FrozenNorms(within_crops=self.crop is not None) if is_large else None)
+        try:
+            if is_large:
+                self.features(encode(sample_crops(frame, self.crop or 256)))
+            yield
+        finally:
+            frozen_norms.reset(token)
 
 
 class _PatchNetwork(nn.Sequential):

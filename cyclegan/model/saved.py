@@ -8,21 +8,20 @@ from typing import NamedTuple
 import torch
 
 from ..common.errors import UserError
-from ..images.ranges import Domain
-from .encoding import Units
 from .format import load_description, load_tensors, save_tensors, understanding
 from .generator import Architecture, Generator
 from .junyanz import load_junyanz_generator
 from .paper import PaperGenerator
 from .plain import PlainGenerator
+from .units import Units
 
 LAST_FILE, BEST_FILE = "generator.safetensors", "best.safetensors"
 GENERATORS = {"plain": PlainGenerator, "paper": PaperGenerator}
 
 
-def build_generator(architecture: Architecture) -> Generator:
+def build_generator(architecture: Architecture, units: Units, direction: str) -> Generator:
     """Returns an untrained generator."""
-    return GENERATORS[architecture.networks](architecture)
+    return GENERATORS[architecture.networks](architecture, units, direction)
 
 
 class Model(NamedTuple):
@@ -53,18 +52,16 @@ def model_file(place: Path) -> Path:
 def load_model(path: Path) -> Model:
     """Reads a model file, or a `*_net_G_A.pth` of junyanz's CycleGAN."""
     if path.suffix == ".pth":
-        generator = load_junyanz_generator(path)
-        channels = {"A": generator.architecture.inputs, "B": generator.architecture.outputs}
-        return Model({"AtoB": generator}, Units({name: Domain("uint8", 0, 255, n) for name, n in channels.items()}))
+        generator, units = load_junyanz_generator(path)
+        return Model({"AtoB": generator}, units)
 
     tensors, description = load_tensors(path, "model"), load_description(path, "model")
     generators = {}
     with understanding(path):
+        units = Units.from_json(description["units"])
         for name, fields in description["generators"].items():
             with torch.device("meta"):
-                generators[name] = build_generator(
-                    Architecture(**{**fields, "profile": tuple(fields.get("profile", ()))})
-                )
+                generators[name] = build_generator(Architecture(**fields), units, name)
             weights = {key: tensors[f"{name}.{key}"] for key in generators[name].state_dict()}
             generators[name].load_state_dict(weights, assign=True)
-        return Model(generators, Units.from_json(description["units"]), description["step"])
+        return Model(generators, units, description["step"])

@@ -1,6 +1,5 @@
 """What the training loop needs from an objective, and what the two objectives share."""
 
-import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -13,13 +12,13 @@ from ..config import Config
 from ..data.dataset import Batch
 from ..data.survey import Survey
 from ..images.pixels import filled
-from ..model.encoding import Encoder, Units
+from ..model.encoding import Encoder
 from ..model.generator import Architecture, Generator, Rendering
 from ..model.noise import WHITE_CHANNELS, dither, noise_maps, with_stripes
 from ..model.saved import build_generator
+from ..model.units import USUAL_CONTRAST, Units
 
 Network = Callable[..., Any]
-USUAL_CONTRAST = 0.15  # of an 8-bit thermal picture, which the weights of the losses are made for
 _THIN_BAND = 0.05  # below this contrast, bfloat16 would lose the detail of an image that passes through a network
 _NOISE_MARGIN = 16  # noise is made for a larger crop, so that it is as strong at the edges as within
 
@@ -79,23 +78,11 @@ class Objective(nn.Module, ABC):
         assert units.crop
         self.units, self.has_missing, self.is_plain = units, has_missing, config.networks == "plain"
         self.encoders = nn.ModuleDict({name: units.encoder(name) for name in "AB"})
-        self.generators = nn.ModuleDict({d: build_generator(self._architecture(config, d)) for d in directions})
+        architecture = Architecture(config.networks, config.width, config.blocks, config.skips)
+        self.generators = nn.ModuleDict({d: build_generator(architecture, units, d) for d in directions})
         side = units.crop + 2 * _NOISE_MARGIN
         shape = 2 * config.batch * self.is_plain, WHITE_CHANNELS, side, side
         self.register_buffer("white_noise", torch.zeros(shape), persistent=False)
-
-    def _architecture(self, config: Config, direction: str) -> Architecture:
-        units, source, target = self.units, direction[0], direction[-1]
-        colours = units.domains[source].channels
-        shape = colours + units.class_count + units.heights, units.domains[target].channels
-        common = Architecture(*shape, config.width, config.blocks, config.skips, config.networks, colours)
-        return dataclasses.replace(
-            common,
-            input_contrast=units.contrasts.get(source, 1),
-            output_contrast=units.contrasts.get(target, 1),
-            profile=units.profiles.get(target, ()),
-            detail_gain=units.detail_gain,
-        )
 
     def generator(self, direction: str) -> Generator:
         """Returns the generator of "AtoB" or "BtoA"."""
@@ -111,17 +98,17 @@ class Objective(nn.Module, ABC):
 
     def gain(self, name: str) -> float:
         """Returns the factor that gives a domain's differences the size that they have in an 8-bit picture."""
-        return USUAL_CONTRAST / self.units.contrasts[name] if self.is_plain else 1.0
+        return USUAL_CONTRAST / self.units.calibration.contrasts[name] if self.is_plain else 1.0
 
     @property
     def is_thin_band(self) -> bool:
         """Whether a typical frame fills only a small part of its domain's range."""
-        return min(self.units.contrasts.values(), default=USUAL_CONTRAST) < _THIN_BAND
+        return min(self.units.calibration.contrasts.values()) < _THIN_BAND
 
     @property
     def needs_full_precision(self) -> bool:
         """Whether bfloat16 and TF32 would lose the data's detail."""
-        return self.is_thin_band and not self.generator("AtoB").architecture.follows_input
+        return self.is_thin_band and not self.generator("AtoB").follows_input
 
     def adapt_to(self, surveys: Mapping[str, Survey]) -> None:
         """Takes what it needs to know about the training images, before the first step."""

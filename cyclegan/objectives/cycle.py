@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from ..config import CycleConfig
 from ..data.survey import Survey
 from ..images.pixels import filled
-from ..model.encoding import Units
 from ..model.paper import PatchGAN
 from ..model.plain import EnergyDiscriminator, PlainGenerator, patch_means
+from ..model.units import Units
 from .base import Crops, Losses, Network, Objective, known_in_both, with_holes
 from .pool import ImagePool, Replay
 from .terms import Reconstruction, SpectrumTerm, correlation
@@ -41,7 +41,7 @@ class CycleObjective(Objective):
             colours = units.domains[target].channels
             inputs = colours + units.heights
             if self.is_plain:
-                contrast = units.contrasts[target]
+                contrast = units.calibration.contrasts[target]
                 self.discriminators[direction] = EnergyDiscriminator(inputs, colours, config.width, contrast)
                 self.pools[direction] = Replay(config.pool, config.batch, (2 * inputs, size, size))
             else:
@@ -72,7 +72,7 @@ class CycleObjective(Objective):
             encoder = self.encoder(target)
             fake = encoder.as_stored(clean + texture, y.dither)
             returning = encoder.as_stored(clean, y.dither) if encoder.dithers else clean
-            terms["texture"] = TEXTURE_WEIGHT * x.mean(texture.square()) / self.units.contrasts[target] ** 2
+            terms["texture"] = TEXTURE_WEIGHT * x.mean(texture.square()) / self.units.calibration.contrasts[target] ** 2
 
         known = known_in_both(x, y)
         shown_fake, shown_real = x.input(with_holes(fake, known)), y.input(with_holes(y.image, known))

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from ..config import PairedConfig
-from ..model.encoding import Units
 from ..model.paper import Critic
 from ..model.plain import PlainGenerator, local_mean
+from ..model.units import Units
 from .base import Crops, Losses, Network, Objective, known_in_both, with_holes
 from .terms import Reconstruction
 

@@ -120,7 +120,7 @@ def _cycle_ssim(folder: Path, data: Data, device: str) -> float:
         Translator(folder, device=device).translate_files(data.test.source, folder / TRANSLATED, overwrite=True)
     if not (folder / CYCLE_FILE).is_file():
         back = Translator(folder, "BtoA", device, noise=0)
-        source = open_set("source", data.test.source, Reader(), back.units.resize, back.target)
+        source = open_set("source", data.test.source, Reader(), back.units.reading.resize, back.target)
         made = open_set("generated", folder / TRANSLATED, Reader(), None, back.source, most=_MOST_CYCLES)
         scores = [
             similarity(source.domain.to_unit_range(to_grey(back(made.read(index)))), source[partner])

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from ..common.errors import UserError
 from ..config import Config, Flags
-from ..model.encoding import Units
 from ..model.format import load_description, load_tensors, save_tensors, understanding
 from ..model.saved import LAST_FILE, Model, load_model, model_file, save_model
+from ..model.units import Units
 from ..objectives.base import Objective
 from . import distributed
 from .step import Stepper
@@ -98,6 +98,4 @@ def load_weights(place: Path, trainer: str) -> Weights:
     }
     if (place / CHECKPOINT_FILE).is_file() and (checkpoint := load_checkpoint(place)).trainer == trainer:
         tensors |= {name: value for name, value in checkpoint.tensors.items() if name.startswith("discriminators.")}
-    architecture = model.generators["AtoB"].architecture
-    flags = {name: getattr(architecture, name) for name in ("networks", "width", "blocks", "skips")}
-    return Weights(place, flags, tensors)
+    return Weights(place, dataclasses.asdict(model.generators["AtoB"].architecture), tensors)

@@ -15,7 +15,7 @@ from ..data import synthetic
 from ..data.dataset import Data
 from ..data.paired import PairedData
 from ..data.unpaired import UnpairedData
-from ..model.format import understanding
+from ..model.format import understanding, upgrade_settings
 from ..objectives.cycle import CycleObjective
 from ..objectives.paired import PairedObjective
 from . import distributed, folder
@@ -43,7 +43,9 @@ def _stored_settings(path: Path, kind: str) -> Flags:
     settings = read_json(path, "give the config.json of a run")
     if (stored_kind := settings.pop("trainer", kind)) != kind:
         raise UserError(f"{path} is from a {stored_kind} run: give it to the script that started that run")
-    return settings
+    # Format 1 wrote every setting that it had, and --networks was not among them.
+    is_format_1 = "networks" not in settings and {"tensorboard", "cache_gib", "w_m"} <= set(settings)
+    return upgrade_settings(settings, kind, 1) if is_format_1 else settings
 
 
 def _new_config(trainer: Trainer, flags: Flags, config_file: Path | None) -> tuple[Config, Weights | None]:

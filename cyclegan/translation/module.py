@@ -1,13 +1,10 @@
 """Translation as one `nn.Module`, from the source's units to the target's."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..model.noise import WHITE_CHANNELS, dither, noise_maps, with_stripes
+from ..model.noise import dither, noise_maps, with_stripes
 from ..model.saved import Model
-
-_SMALLEST_SIDE = 8  # the paper's residual blocks need 2 x 2 values
 
 
 class Translation(nn.Module):
@@ -17,7 +14,7 @@ class Translation(nn.Module):
         super().__init__()
         self.generator, self.units, self.strength = model.generators[direction], model.units, strength
         self.source, self.target = model.units.encoder(direction[0]), model.units.encoder(direction[-1])
-        self.noise_channels = WHITE_CHANNELS if self.generator.architecture.networks == "plain" and strength else 0
+        self.noise_channels = self.generator.NOISE_CHANNELS if strength else 0
 
     def forward(self, image: Tensor, noise: Tensor | None = None, labels: Tensor | None = None) -> Tensor:
         """Translates float32 (N, C, H, W) of any size, without missing pixels.
@@ -28,17 +25,12 @@ class Translation(nn.Module):
 
     def gathered(self, image: Tensor, noise: Tensor | None, labels: Tensor | None) -> Tensor:
         """Returns all inputs as one tensor, whose sides are multiples of 4. Tiles may be cut from it."""
-        height, width = image.shape[2:]
-        further = self.units.further_channels(image, labels, 0, height)
-        inputs = torch.cat([image, *further, *([] if noise is None else [with_stripes(noise)])], 1)
-        if self.generator.architecture.networks == "plain":
-            return F.pad(inputs, (0, (width + 3) // 4 * 4 - width, 0, (height + 3) // 4 * 4 - height), mode="replicate")
-        below, after = (max(-side % 4, _SMALLEST_SIDE - side) for side in (height, width))
-        return F.pad(inputs, (0, after, 0, below), mode="reflect" if min(height, width) > 4 else "replicate")
+        further = self.units.further_channels(image, labels, 0, image.shape[2])
+        return self.generator.padded(torch.cat([image, *further, *([] if noise is None else [with_stripes(noise)])], 1))
 
     def encoded(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
         """Turns the result of `gathered` into the generator's two arguments."""
-        colours, count = self.source.domain.channels, self.generator.architecture.inputs
+        colours, count = self.source.domain.channels, self.generator.inputs
         noise = inputs[:, count:] if inputs.shape[1] > count else None
         image = self.source.encode(
             inputs[:, :colours], None if noise is None else min(self.strength, 1) * dither(noise)

@@ -77,13 +77,13 @@ def export_onnx(translator: Translator, out: Path, overwrite: bool = False) -> t
 
     It returns a line about each input, and the largest difference in counts, of which a float range has 4,096.
     """
-    if translator.translation.generator.architecture.networks != "plain":
+    if not translator.translation.generator.IS_LOCAL:
         raise UserError(
             f"{translator.path} has the paper's networks, whose instance norm needs statistics from crops of each "
             "frame, so no single graph gives its results at every size: "
             "train with the default preset, or with --networks plain"
         )
-    if translator.units.resize:
+    if translator.units.reading.resize:
         raise UserError(
             f"{translator.path} was trained with --resize, whose averaging over areas ONNX does not have: "
             "scale the images themselves, and train without that flag"

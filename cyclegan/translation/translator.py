@@ -198,7 +198,7 @@ class Translator:
     @torch.no_grad()
     def _translate_image(self, array: Image, channels: Labels | None) -> Tensor:
         """Returns (1, C, H, W), made with the next noise of the seed."""
-        height, width = scaled_shape(array.shape, self.units.resize)
+        height, width = scaled_shape(array.shape, self.units.reading.resize)
         place = self.device if height * width <= self.tile**2 else torch.device("cpu")
         image = (
             to_tensor(resized(array, height, width))[None].to(place).float().expand(-1, self.source.channels, -1, -1)
@@ -211,7 +211,7 @@ class Translator:
             chance = torch.Generator(self.device).manual_seed(int(seed))
             shape = 1, self.translation.noise_channels, height, width
             noise = torch.randn(shape, generator=chance, device=self.device).to(place)
-        exact = not self.translation.generator.architecture.follows_input
+        exact = not self.translation.generator.follows_input
         with working_on(self.device, tuned=False, full_precision=exact):
             image = filled(image) if has_missing else image
             result = translate_frame(self.translation, image, noise, labels, self.tile, self.device)

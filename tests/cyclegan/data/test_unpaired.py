@@ -150,11 +150,18 @@ def test_a_bright_sky_over_a_cold_one_needs_a_decision(tmp_path):
     with pytest.raises(UserError, match=r"--source photograph.*--tone-curve inverted.*--source render"):
         open_data(tmp_path)
     photographs = open_data(tmp_path, source="photograph").units
-    assert (photographs.domains["A"].channels, photographs.heights, photographs.tone_curve) == (3, True, ())
-    assert photographs.detail_gain < 0
-    assert np.polyval(photographs.profiles["B"], 0.6) < np.polyval(photographs.profiles["B"], -0.6) - 0.5
+    assert (photographs.domains["A"].channels, photographs.heights, photographs.calibration.start) == (
+        3,
+        True,
+        "profile",
+    )
+    assert photographs.calibration.detail_gain < 0
+    assert (
+        np.polyval(photographs.calibration.profiles["B"], 0.6)
+        < np.polyval(photographs.calibration.profiles["B"], -0.6) - 0.5
+    )
     for flags, sign in ({"source": "render"}, 1), ({"tone_curve": "inverted"}, -1):
-        assert (sign * np.diff(np.array(open_data(tmp_path, **flags).units.tone_curve)[:, 1]) > 0).all()
+        assert (sign * np.diff(np.array(open_data(tmp_path, **flags).units.calibration.tone_curve)[:, 1]) > 0).all()
 
 
 def test_the_tone_curve_undoes_a_gamma(tmp_path):

@@ -3,12 +3,12 @@ import torch
 from torch import nn
 
 from cyclegan.common.errors import UserError
-from cyclegan.model.generator import Architecture
 from cyclegan.model.junyanz import load_junyanz_generator
-from cyclegan.model.paper import Critic, PaperGenerator, PatchGAN, WideConv
+from cyclegan.model.paper import Critic, PatchGAN, WideConv
 from cyclegan.translation import Translator
 
 from ..helpers import noise
+from ..objectives.helpers import make_generator
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ def test_receptive_field(scores, field):
 
 
 def test_the_papers_generator():
-    generator = PaperGenerator(Architecture())
+    generator = make_generator("paper", 64, 9)
     assert len(generator.blocks) == 9
     assert sum(isinstance(module, (nn.Conv2d, nn.ConvTranspose2d)) for module in generator.modules()) == 3 + 18 + 3
 
@@ -74,7 +74,7 @@ def test_junyanz_files_load(tmp_path, channels, blocks):
     theirs, path = published_generator(channels, blocks), tmp_path / "latest_net_G_A.pth"
     torch.save({**theirs.state_dict(), "model.2.running_mean": torch.zeros(4)}, path)  # as old files have
     x = torch.rand(1, channels, 32, 40)
-    torch.testing.assert_close(load_junyanz_generator(path)(x).image, theirs.model(x), atol=1e-4, rtol=0)
+    torch.testing.assert_close(load_junyanz_generator(path)[0](x).image, theirs.model(x), atol=1e-4, rtol=0)
     assert Translator(path)(noise()).shape[:2] == (32, 40)
 
 

@@ -5,18 +5,18 @@ from hypothesis import strategies as st
 
 from cyclegan.images.ranges import Domain
 from cyclegan.model.encoding import Encoder
-from cyclegan.model.generator import Architecture
 from cyclegan.model.noise import dither, noise_maps, with_stripes
-from cyclegan.model.plain import EnergyDiscriminator, PlainGenerator
+from cyclegan.model.plain import EnergyDiscriminator
 from cyclegan.translation import Translator
 
 from ..helpers import read
+from ..objectives.helpers import make_generator
 
 
 @pytest.mark.parametrize("skips", [False, True])
 @pytest.mark.parametrize("blocks", [0, 3])
 def test_a_pixel_sees_nothing_beyond_the_reach(blocks, skips):
-    generator = PlainGenerator(Architecture(width=4, blocks=blocks, skips=skips, networks="plain"))
+    generator = make_generator("plain", 4, blocks, skips)
     for block in generator.blocks:
         block[2].gains.data += 1
     x = torch.randn(1, 1, 160, 160, requires_grad=True)
@@ -47,7 +47,7 @@ def test_bfloat16_keeps_a_thin_band(kelvin, trained_kelvin, device):
     translation = Translator(trained_kelvin, device=device).translation
     frame = torch.from_numpy(read(kelvin / "testA/000.tif"))[None, None].to(device)
     noise, x = torch.randn(1, 3, 128, 128, device=device), translation.source.encode(frame)
-    discriminator = EnergyDiscriminator(1, 1, 8, translation.units.contrasts["B"]).to(device)
+    discriminator = EnergyDiscriminator(1, 1, 8, translation.units.calibration.contrasts["B"]).to(device)
     exact, scores = translation(frame, noise), discriminator(x)
     from_detail = (scores - discriminator(0 * x + x.mean())).square().mean().sqrt()
     with torch.autocast(device, torch.bfloat16):

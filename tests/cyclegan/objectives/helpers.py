@@ -3,23 +3,33 @@
 import torch
 
 from cyclegan.images.ranges import Domain
-from cyclegan.model.encoding import Units
+from cyclegan.model.generator import Architecture
+from cyclegan.model.saved import build_generator
+from cyclegan.model.units import Calibration, Units
 from cyclegan.training.run import CYCLE, PAIRED
 
 from ...loss import oracle
 from ..helpers import TINY
 
 
-def units_with(contrast=0.15):
+def units_with(contrast=0.15, start="input", crop=32):
     """In these units a file's values are the networks'."""
-    return Units(dict.fromkeys("AB", Domain("float32", -1, 1)), 32, contrasts=dict.fromkeys("AB", contrast))
+    calibration = Calibration(start, dict.fromkeys("AB", contrast))
+    return Units(dict.fromkeys("AB", Domain("float32", -1, 1)), calibration=calibration, crop=crop)
+
+
+def make_generator(networks, width=4, blocks=2, skips=True, crop=32):
+    units = units_with(1.0, "input" if networks == "plain" else "nothing", crop)
+    return build_generator(Architecture(networks, width, blocks, skips), units, "AtoB")
 
 
 def make(kind, units=None, has_missing=False, **flags):
     torch.manual_seed(0)
     trainer = {"cycle": CYCLE, "paired": PAIRED}[kind]
     config = trainer.config.from_flags({**TINY, "data": "unused", "size": 32, **flags})
-    return trainer.objective(config, units or units_with(), has_missing)
+    return trainer.objective(
+        config, units or units_with(start="input" if config.networks == "plain" else "nothing"), has_missing
+    )
 
 
 def random_batch(count=1):

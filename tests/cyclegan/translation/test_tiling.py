@@ -3,19 +3,18 @@ import pytest
 import torch
 
 from cyclegan.data import synthetic
-from cyclegan.images.ranges import Domain
-from cyclegan.model.encoding import Units
-from cyclegan.model.generator import Architecture
-from cyclegan.model.saved import Model, build_generator
+from cyclegan.model.instance_norm import FrozenNorms
+from cyclegan.model.saved import Model
 from cyclegan.translation import tiling
 from cyclegan.translation.module import Translation
 
 from ..helpers import CPU
+from ..objectives.helpers import make_generator, units_with
 
 
 @torch.no_grad()
-def apply(generator, frame, crop, tile=2000):
-    units = Units(dict.fromkeys("AB", Domain("float32", -1, 1)), crop)
+def apply(generator, frame, tile=2000):
+    units = units_with()
     translation = Translation(Model({"AtoB": generator}, units), "AtoB")
     noise = torch.randn(1, 3, *frame.shape[1:], generator=torch.Generator().manual_seed(0))
     return tiling.translate_frame(
@@ -34,17 +33,17 @@ def uneven_frame():
 @pytest.mark.parametrize("networks", ["plain", "paper"])
 def test_tiles_equal_the_whole_frame(blocks, networks):
     generator, frame = (
-        build_generator(Architecture(width=4, blocks=blocks, networks=networks)),
+        make_generator(networks, 4, blocks, crop=64),
         uneven_frame()[:, :301, :402],
     )
-    tiled, whole = (apply(generator, frame, 64, tile) for tile in (128, 2000))
+    tiled, whole = (apply(generator, frame, tile) for tile in (128, 2000))
     torch.testing.assert_close(tiled, whole, atol=1e-4, rtol=0)
 
 
 def test_tiles_keep_the_tone_of_an_imported_model():
-    generator, frame = build_generator(Architecture(width=4, blocks=2)), uneven_frame()
-    tiled, whole = (apply(generator, frame, None, tile) for tile in (512, 2000))
-    alone = apply(generator, frame[:, :512, :512], None)
+    generator, frame = make_generator("paper", crop=None), uneven_frame()
+    tiled, whole = (apply(generator, frame, tile) for tile in (512, 2000))
+    alone = apply(generator, frame[:, :512, :512])
     assert (tiled - whole).abs().mean() < 0.1 * whole.std() < (alone - whole[:, :512, :512]).abs().mean()
 
 
@@ -52,4 +51,4 @@ def test_a_frame_is_normalised_as_a_training_crop_is():
     """Two crops at different levels: the step between them is not contrast that either would have had in training."""
     crops = torch.randn(2, 1, 64, 64) + torch.tensor([0.0, 10]).view(2, 1, 1, 1)
     for within_crops, contrast in (True, 1), (False, 26**-0.5):
-        assert tiling.FrozenNorms(within_crops)(None, crops)[0].std() == pytest.approx(contrast, rel=0.03)
+        assert FrozenNorms(within_crops)(None, crops)[0].std() == pytest.approx(contrast, rel=0.03)
