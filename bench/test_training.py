@@ -58,7 +58,10 @@ def test_step(measure, data_folder, kind, device, speed):
     (trainer, networks), place, fast = TRAINERS[kind], choose_device(device), SPEEDS[device][speed]
     config = trainer.config.from_flags({**MODELS[device], "data": str(data_folder), "networks": networks})
     data = trainer.data(data_folder, config, place, None)
-    stepper, stream = Stepper(trainer.objective(config, data.units), place, fast), enumerate(batches(data, 0))
+    stepper, stream = (
+        Stepper(trainer.objectives[networks](config, data.units), place, fast),
+        enumerate(batches(data, 0)),
+    )
 
     def take_steps(count=STEPS):
         for step, (batch, rng) in itertools.islice(stream, count):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +13,8 @@ from ..data.dataset import Batch
 from ..data.survey import Survey
 from ..images.pixels import filled
 from ..model.encoding import Encoder
-from ..model.generator import Architecture, Generator, Rendering
-from ..model.noise import WHITE_CHANNELS, dither, noise_maps, with_stripes
+from ..model.generator import Architecture, Generator
+from ..model.noise import dither, noise_maps, with_stripes
 from ..model.saved import build_generator
 from ..model.units import USUAL_CONTRAST, Units
 
@@ -56,12 +56,21 @@ def with_holes(image: Tensor, known: Tensor | None) -> Tensor:
     return image if known is None else filled(image.masked_fill(~known, torch.nan))
 
 
-class Losses(NamedTuple):
-    """One direction's losses."""
+class Networks(NamedTuple):
+    """What one direction's losses call. These may be compiled forms of the objective's own networks."""
 
-    generators: Tensor
-    discriminator: Tensor
-    metrics: dict[str, Tensor]
+    there: Network
+    back: Network  # the generator of the opposite direction, if there is one
+    discriminator: Network
+
+
+class GeneratorPass(NamedTuple):
+    """What one direction finds when it translates a batch."""
+
+    terms: dict[str, Tensor]  # the generators lower their sum
+    real: Tensor  # as the discriminator is shown it
+    fake: Tensor
+    measures: dict[str, Tensor]  # which are only logged
 
 
 class Objective(nn.Module, ABC):
@@ -70,19 +79,24 @@ class Objective(nn.Module, ABC):
     Every parameter and buffer is part of the checkpoint. Parameters are equal in all processes, and buffers are not.
     """
 
+    DIRECTIONS: ClassVar[tuple[str, ...]]
+    WARM_UP_STEPS: ClassVar[int] = 50  # over which the learning rate rises
+    AVERAGE_DECAY: ClassVar[float] = 0.99  # of the running average of the generators' weights, or 0 for none
     discriminators: nn.ModuleDict  # by the direction whose output they see
     white_noise: Tensor
 
-    def __init__(self, config: Config, units: Units, has_missing: bool, directions: list[str]) -> None:
+    def __init__(self, config: Config, units: Units, has_missing: bool) -> None:
         super().__init__()
         assert units.crop
-        self.units, self.has_missing, self.is_plain = units, has_missing, config.networks == "plain"
+        self.units = units
+        self.has_missing = has_missing
         self.encoders = nn.ModuleDict({name: units.encoder(name) for name in "AB"})
         architecture = Architecture(config.networks, config.width, config.blocks, config.skips)
-        self.generators = nn.ModuleDict({d: build_generator(architecture, units, d) for d in directions})
-        side = units.crop + 2 * _NOISE_MARGIN
-        shape = 2 * config.batch * self.is_plain, WHITE_CHANNELS, side, side
-        self.register_buffer("white_noise", torch.zeros(shape), persistent=False)
+        self.generators = nn.ModuleDict({d: build_generator(architecture, units, d) for d in self.DIRECTIONS})
+        self.register_buffer("white_noise", torch.zeros(self._noise_shape(config.batch, units.crop)), persistent=False)
+
+    def _noise_shape(self, count: int, side: int) -> tuple[int, ...]:
+        return 2 * count, self.generator("AtoB").NOISE_CHANNELS, side + 2 * _NOISE_MARGIN, side + 2 * _NOISE_MARGIN
 
     def generator(self, direction: str) -> Generator:
         """Returns the generator of "AtoB" or "BtoA"."""
@@ -98,7 +112,7 @@ class Objective(nn.Module, ABC):
 
     def gain(self, name: str) -> float:
         """Returns the factor that gives a domain's differences the size that they have in an 8-bit picture."""
-        return USUAL_CONTRAST / self.units.calibration.contrasts[name] if self.is_plain else 1.0
+        return USUAL_CONTRAST / self.units.calibration.contrasts[name]
 
     @property
     def is_thin_band(self) -> bool:
@@ -115,15 +129,14 @@ class Objective(nn.Module, ABC):
 
     def prepare(self, step: int, rng: np.random.Generator) -> None:
         """Makes a step's random choices, which a CUDA graph cannot."""
-        if self.is_plain:
-            chance = torch.Generator(self.white_noise.device).manual_seed(int(rng.integers(2**63)))
-            self.white_noise.normal_(generator=chance)
+        chance = torch.Generator(self.white_noise.device).manual_seed(int(rng.integers(2**63)))
+        self.white_noise.normal_(generator=chance)
 
     def encode(self, batch: Batch, white_noise: Tensor | None = None) -> dict[str, Crops]:
         """Turns a batch of crops in the files' units into each domain's `Crops`, with this step's noise or another."""
         parts: list[Any] = [(None, None)] * 2
-        if self.is_plain:
-            white = self.white_noise if white_noise is None else white_noise
+        white = self.white_noise if white_noise is None else white_noise
+        if white.numel():
             inner = ..., slice(_NOISE_MARGIN, -_NOISE_MARGIN), slice(_NOISE_MARGIN, -_NOISE_MARGIN)
             parts = [*zip(noise_maps(with_stripes(white))[inner].chunk(2), dither(white[inner]).chunk(2), strict=True)]
         crops = {}
@@ -136,22 +149,30 @@ class Objective(nn.Module, ABC):
         return crops
 
     def encode_with_seed(self, batch: Batch, seed: int) -> dict[str, Crops]:
-        """Does the same for crops of any number and size, with the noise of a `seed`."""
-        count, _, height, width = batch[0].shape
-        shape = 2 * count * self.is_plain, WHITE_CHANNELS, height + 2 * _NOISE_MARGIN, width + 2 * _NOISE_MARGIN
+        """Does the same for square crops of any number and size, with the noise of a `seed`."""
+        shape = self._noise_shape(len(batch[0]), batch[0].shape[2])
         return self.encode(batch, torch.randn(shape, generator=torch.Generator().manual_seed(seed)).to(batch[0].device))
 
-    def render(self, direction: str, crops: Crops, generators: Mapping[str, Network]) -> Rendering:
-        """Translates crops with their noise."""
-        rendering: Rendering = generators[direction](crops.input(), crops.noise)
-        return rendering
+    @abstractmethod
+    def generator_pass(self, direction: str, x: Crops, y: Crops, networks: Networks) -> GeneratorPass:
+        """Translates the crops `x` into the domain of `y`, and returns that direction's terms."""
 
     @abstractmethod
-    def losses(
-        self, direction: str, crops: dict[str, Crops], generators: Mapping[str, Network], discriminator: Network
-    ) -> Losses:
-        """Returns one direction's losses, through the networks that are passed in, which may be compiled."""
+    def discriminator_pass(
+        self, direction: str, real: Tensor, fake: Tensor, discriminator: Network
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Returns a discriminator's loss, and what to log of it."""
 
     @abstractmethod
     def preview(self, crops: dict[str, Crops], generators: Mapping[str, Network]) -> dict[str, Tensor]:
         """Returns the columns of a sample grid by their titles. Each is (N, 1 or 3, H, W) in the networks' units."""
+
+
+class PaperRecipe(Objective):
+    """The papers train with no warm-up and no average, and take differences as they are."""
+
+    WARM_UP_STEPS = 1
+    AVERAGE_DECAY = 0.0
+
+    def gain(self, name: str) -> float:
+        return 1.0

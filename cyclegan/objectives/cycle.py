@@ -1,23 +1,22 @@
-"""The CycleGAN's objective: Eq. 14 of the paper, and the terms that the default preset adds to it."""
+"""The CycleGAN's objectives: Eq. 14 of the paper, and the default. G makes a crop x like y, F goes back, D judges."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
 
 from ..config import CycleConfig
 from ..data.survey import Survey
 from ..images.pixels import filled
 from ..model.paper import PatchGAN
-from ..model.plain import EnergyDiscriminator, PlainGenerator, patch_means
+from ..model.plain import EnergyDiscriminator, patch_means
 from ..model.units import Units
-from .base import Crops, Losses, Network, Objective, known_in_both, with_holes
+from .base import Crops, GeneratorPass, Network, Networks, Objective, PaperRecipe, known_in_both, with_holes
 from .pool import ImagePool, Replay
 from .terms import Reconstruction, SpectrumTerm, correlation
-
-OPPOSITE = {"AtoB": "BtoA", "BtoA": "AtoB"}
 
 # The cycle cannot see two generators that both swap hot and cold. This term can, and is 0 for any output
 # whose correlation with its input reaches the margin.
@@ -27,80 +26,55 @@ TEXTURE_WEIGHT = 2.0
 
 
 class CycleObjective(Objective):
-    """Two generators and two discriminators."""
+    """What both recipes share: two generators, two discriminators, the adversarial losses and the optional terms."""
+
+    DIRECTIONS = "AtoB", "BtoA"
 
     def __init__(self, config: CycleConfig, units: Units, has_missing: bool = False) -> None:
-        super().__init__(config, units, has_missing, [*OPPOSITE])
+        super().__init__(config, units, has_missing)
         assert units.crop
-        self.config, size = config, units.crop
+        self.config = config
         self.discriminators, self.pools, self.spectra = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         self.cycle_losses, self.direct_losses = {}, {}
         limit = max(self.encoder(name).limit for name in "AB")
-        for direction in OPPOSITE:
-            source, target = direction[0], direction[-1]
-            colours = units.domains[target].channels
-            inputs = colours + units.heights
-            if self.is_plain:
-                contrast = units.calibration.contrasts[target]
-                self.discriminators[direction] = EnergyDiscriminator(inputs, colours, config.width, contrast)
-                self.pools[direction] = Replay(config.pool, config.batch, (2 * inputs, size, size))
-            else:
-                self.discriminators[direction] = PatchGAN(inputs, config.width)
-                self.pools[direction] = ImagePool(config.pool, config.batch, (inputs, size, size))
+        for direction in self.DIRECTIONS:
+            channels = units.domains[direction[-1]].channels + units.heights
+            self.discriminators[direction], self.pools[direction] = self.adversary(direction[-1], channels, units.crop)
             if config.spectrum_weight:
-                self.spectra[direction] = SpectrumTerm(size)
-            gain = self.gain(source)
+                self.spectra[direction] = SpectrumTerm(units.crop)
+            gain = self.gain(direction[0])
             self.cycle_losses[direction] = Reconstruction(config, config.ssim_weight, config.cycle_weight, gain, limit)
             self.direct_losses[direction] = Reconstruction(config, config.direct_ssim_weight, 0, gain, limit)
 
-    def losses(
-        self, direction: str, crops: dict[str, Crops], generators: Mapping[str, Network], discriminator: Network
-    ) -> Losses:
-        """Returns one direction's half of L_GAN + lambda L_cyc + beta L_SSIM + alpha L_identity, and of our terms."""
-        config, source, target = self.config, direction[0], direction[-1]
-        x, y, there, back = crops[source], crops[target], generators[direction], generators[OPPOSITE[direction]]
-        terms = {}
-        if config.identity_weight and not self.is_plain:  # one batch of two is quicker than two batches
-            clean, same = there(torch.cat([x.input(), y.input()])).clean.chunk(2)
-            texture = None
-        else:
-            clean, texture = self.render(direction, x, generators)
-            same = there(y.input()).clean if config.identity_weight else None
-        fake = returning = clean
-        if texture is not None:
-            # Real images have been through a file, and a discriminator would notice if generated ones had not.
-            encoder = self.encoder(target)
-            fake = encoder.as_stored(clean + texture, y.dither)
-            returning = encoder.as_stored(clean, y.dither) if encoder.dithers else clean
-            terms["texture"] = TEXTURE_WEIGHT * x.mean(texture.square()) / self.units.calibration.contrasts[target] ** 2
+    @abstractmethod
+    def adversary(self, domain: str, channels: int, size: int) -> tuple[nn.Module, ImagePool]:
+        """Returns the discriminator of a domain, and its pool of earlier images."""
 
+    def shown(self, x: Crops, y: Crops, fake: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the real and the generated image as a discriminator takes them."""
         known = known_in_both(x, y)
-        shown_fake, shown_real = x.input(with_holes(fake, known)), y.input(with_holes(y.image, known))
-        terms["gan"] = config.gan_weight * self._generator_loss(discriminator(shown_fake))
-        terms["cycle"], terms["ssim"] = self.cycle_losses[direction](
-            back(x.input(with_holes(returning, x.known))).clean, x
-        )
-        if same is not None:
-            terms["identity"] = config.identity_weight * self.gain(target) * y.mean((same - y.image).abs())
-        likeness = correlation(self.gain(target) * with_holes(clean, x.known), self.gain(source) * x.image)
-        terms |= self._further_terms(direction, x, clean, fake, likeness)
+        return y.input(with_holes(y.image, known)), x.input(with_holes(fake, known))
 
-        discriminator_loss = self._discriminator_loss(direction, discriminator, shown_real, shown_fake.detach())
-        metrics = {**terms, "discriminator": discriminator_loss, "correlation": likeness.mean()}
-        return Losses(torch.stack([*terms.values()]).sum(), discriminator_loss, metrics)
+    def adversarial_term(self, on_fake: Tensor) -> Tensor:
+        losses = logsigmoid(-on_fake) if self.config.gan_loss == "log" else (on_fake - 1).square()
+        return self.config.gan_weight * losses.mean()
 
-    def _further_terms(
-        self, direction: str, x: Crops, clean: Tensor, fake: Tensor, likeness: Tensor
-    ) -> dict[str, Tensor]:
-        config, generator, gain, terms = self.config, self.generator(direction), self.gain(direction[-1]), {}
-        if config.assumes_polarity and not self.is_plain:
-            terms["polarity"] = POLARITY_WEIGHT * F.relu(POLARITY_MARGIN - likeness).mean()
+    def identity_term(self, direction: str, same: Tensor, y: Crops) -> Tensor:
+        return self.config.identity_weight * self.gain(direction[-1]) * y.mean((same - y.image).abs())
+
+    def likeness(self, direction: str, x: Crops, clean: Tensor) -> Tensor:
+        """Returns each crop's correlation with its translation."""
+        return correlation(self.gain(direction[-1]) * with_holes(clean, x.known), self.gain(direction[0]) * x.image)
+
+    def optional_terms(self, direction: str, x: Crops, clean: Tensor, fake: Tensor) -> dict[str, Tensor]:
+        """Returns the terms that either recipe may have. `fake` is `clean` with its noise."""
+        config, gain, terms = self.config, self.gain(direction[-1]), {}
         if config.direct_ssim_weight:
             terms["direct"] = self.direct_losses[direction](clean, x)[1]
-        if config.anchor_weight and (config.assumes_polarity or (self.is_plain and self.units.heights)):
-            change = clean - (
-                generator.start(x.input()) if isinstance(generator, PlainGenerator) else x.image.mean(1, True)
-            )
+        if config.anchor_weight and (
+            config.assumes_polarity or (self.units.calibration.profiles and self.units.heights)
+        ):
+            change = clean - self.generator(direction).start(x.input())
             change = change if x.known is None else change * x.known
             terms["anchor"] = config.anchor_weight * gain * patch_means(change, 8).abs().mean()
         if config.spectrum_weight:
@@ -108,18 +82,16 @@ class CycleObjective(Objective):
             terms["spectrum"] = config.spectrum_weight * self.spectra[direction](*images, x.known)
         return terms
 
-    def _generator_loss(self, on_fake: Tensor) -> Tensor:
-        return (F.logsigmoid(-on_fake) if self.config.gan_loss == "log" else (on_fake - 1).square()).mean()
-
-    def _discriminator_loss(self, direction: str, discriminator: Network, real: Tensor, fake: Tensor) -> Tensor:
+    def discriminator_pass(
+        self, direction: str, real: Tensor, fake: Tensor, discriminator: Network
+    ) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss is halved, as in CycleGAN's paper."""
-        pool = self.pools[direction]
-        shown = pool(torch.cat([real, fake], 1)).chunk(2, 1) if self.is_plain else (real, pool(fake))
-        on_real, on_fake = discriminator(torch.cat(shown)).chunk(2)
+        on_real, on_fake = discriminator(torch.cat(self.pools[direction](real, fake))).chunk(2)
         if self.config.gan_loss == "log":
-            return -(F.logsigmoid(on_real) + F.logsigmoid(-on_fake)).mean() / 2
-        loss: Tensor = ((on_real - 1).square() + on_fake.square()).mean() / 2
-        return loss
+            loss = -(logsigmoid(on_real) + logsigmoid(-on_fake)).mean() / 2
+        else:
+            loss = ((on_real - 1).square() + on_fake.square()).mean() / 2
+        return loss, {"discriminator": loss}
 
     def adapt_to(self, surveys: Mapping[str, Survey]) -> None:
         terms = [term for term in self.spectra.values() if isinstance(term, SpectrumTerm)]
@@ -145,13 +117,65 @@ class CycleObjective(Objective):
         super().prepare(step, rng)
 
     def preview(self, crops: dict[str, Crops], generators: Mapping[str, Network]) -> dict[str, Tensor]:
-        columns: dict[str, Tensor] = {}
-        for direction, titles in (
-            ("AtoB", ("source", "to infrared", "and back")),
-            ("BtoA", ("infrared", "to source", "and back ")),
-        ):
-            x = crops[direction[0]]
-            rendering = self.render(direction, x, generators)
-            returned = generators[OPPOSITE[direction]](x.input(rendering.clean)).clean
-            columns |= dict(zip(titles, (x.image, rendering.image, returned), strict=True))
-        return columns
+        columns: list[Tensor] = []
+        for there, back in self.DIRECTIONS, self.DIRECTIONS[::-1]:
+            x = crops[there[0]]
+            rendering = generators[there](x.input(), x.noise)
+            columns += [x.image, rendering.image, generators[back](x.input(rendering.clean)).clean]
+        return dict(
+            zip(("source", "to infrared", "and back", "infrared", "to source", "and back "), columns, strict=True)
+        )
+
+
+class PaperCycle(PaperRecipe, CycleObjective):
+    """The PatchGAN, CycleGAN's pool, and Eq. 14."""
+
+    def adversary(self, domain: str, channels: int, size: int) -> tuple[nn.Module, ImagePool]:
+        config = self.config
+        return PatchGAN(channels, config.width), ImagePool(config.pool, config.batch, (channels, size, size))
+
+    def generator_pass(self, direction: str, x: Crops, y: Crops, networks: Networks) -> GeneratorPass:
+        """One direction's half of L_GAN + lambda L_cyc + beta L_SSIM + alpha L_identity."""
+        G, F, D = networks
+        if self.config.identity_weight:  # one batch of two is quicker than two batches
+            fake, same = G(torch.cat([x.input(), y.input()])).clean.chunk(2)
+        else:
+            fake = G(x.input()).clean
+        shown_real, shown_fake = self.shown(x, y, fake)
+        terms = {"gan": self.adversarial_term(D(shown_fake))}
+        terms["cycle"], terms["ssim"] = self.cycle_losses[direction](F(x.input(with_holes(fake, x.known))).clean, x)
+        if self.config.identity_weight:
+            terms["identity"] = self.identity_term(direction, same, y)
+        likeness = self.likeness(direction, x, fake)
+        if self.config.assumes_polarity:
+            terms["polarity"] = POLARITY_WEIGHT * (POLARITY_MARGIN - likeness).relu().mean()
+        terms |= self.optional_terms(direction, x, fake, fake)
+        return GeneratorPass(terms, shown_real, shown_fake, {"correlation": likeness.mean()})
+
+
+class DefaultCycle(CycleObjective):
+    """The energy discriminator, its replay, and the table in docs/training.md."""
+
+    def adversary(self, domain: str, channels: int, size: int) -> tuple[nn.Module, ImagePool]:
+        config, colours = self.config, self.units.domains[domain].channels
+        discriminator = EnergyDiscriminator(channels, colours, config.width, self.units.calibration.contrasts[domain])
+        return discriminator, Replay(config.pool, config.batch, (2 * channels, size, size))
+
+    def generator_pass(self, direction: str, x: Crops, y: Crops, networks: Networks) -> GeneratorPass:
+        """Only the adversarial and the spectrum term see the noise, since no reconstruction could guess it."""
+        G, F, D = networks
+        encoder, contrast = self.encoder(direction[-1]), self.units.calibration.contrasts[direction[-1]]
+        clean, texture = G(x.input(), x.noise)
+        same = G(y.input()).clean if self.config.identity_weight else None
+        # Real images have been through a file, and a discriminator would notice if generated ones had not.
+        fake = encoder.as_stored(clean + texture, y.dither)
+        returning = encoder.as_stored(clean, y.dither) if encoder.dithers else clean
+        terms = {"texture": TEXTURE_WEIGHT * x.mean(texture.square()) / contrast**2}
+        shown_real, shown_fake = self.shown(x, y, fake)
+        terms["gan"] = self.adversarial_term(D(shown_fake))
+        returned = F(x.input(with_holes(returning, x.known))).clean
+        terms["cycle"], terms["ssim"] = self.cycle_losses[direction](returned, x)
+        if same is not None:
+            terms["identity"] = self.identity_term(direction, same, y)
+        terms |= self.optional_terms(direction, x, clean, fake)
+        return GeneratorPass(terms, shown_real, shown_fake, {"correlation": self.likeness(direction, x, clean).mean()})

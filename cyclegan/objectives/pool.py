@@ -41,7 +41,11 @@ class ImagePool(nn.Module):
         for places, chosen in zip((self.reads, self.writes), self._choose(step, rng), strict=True):
             places.copy_(to_device(torch.tensor(chosen), places.device))
 
-    def forward(self, new: Tensor) -> Tensor:
+    def forward(self, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
+        """Returns the real and the generated images from which the discriminator learns in this step."""
+        return real, self.exchange(fake)
+
+    def exchange(self, new: Tensor) -> Tensor:
         self.images[self.capacity :] = new
         chosen = self.images.index_select(0, self.reads)
         self.images.index_copy_(0, self.writes, new)
@@ -53,6 +57,10 @@ class Replay(ImagePool):
 
     def __init__(self, capacity: int, batch: int, shape: tuple[int, int, int]) -> None:
         super().__init__(capacity, batch, shape, 1 + REPLAYS * (capacity > 0))
+
+    def forward(self, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
+        """A pair stays together, since both of its images have the same holes."""
+        return self.exchange(torch.cat([real, fake], 1)).chunk(2, 1)
 
     def _choose(self, step: int, rng: np.random.Generator) -> tuple[list[int], list[int]]:
         seen, own = step * self.batch, [self.capacity + i for i in range(self.batch)]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.dataset import Batch
-from ..objectives.base import Crops, Network, Objective
+from ..objectives.base import Crops, Network, Networks, Objective
 
 
 class Gradients(NamedTuple):
@@ -65,9 +65,13 @@ class Differentiator:
 
     def _direction(self, direction: str, crops: dict[str, Crops]) -> tuple[Batch, Batch, dict[str, Tensor]]:
         objective = self._objective
-        losses = objective.losses(direction, crops, self._generators, self._discriminators[direction])
+        source, target = direction[0], direction[-1]
+        back = self._generators.get(f"{target}to{source}", self._generators[direction])
+        networks = Networks(self._generators[direction], back, self._discriminators[direction])
+        terms, real, fake, measures = objective.generator_pass(direction, crops[source], crops[target], networks)
+        loss, logged = objective.discriminator_pass(direction, real, fake.detach(), networks.discriminator)
         return (
-            torch.autograd.grad(losses.generators, [*objective.generators.parameters()]),
-            torch.autograd.grad(losses.discriminator, [*objective.discriminators[direction].parameters()]),
-            {f"{direction}/{name}": value.detach() for name, value in losses.metrics.items()},
+            torch.autograd.grad(torch.stack([*terms.values()]).sum(), [*objective.generators.parameters()]),
+            torch.autograd.grad(loss, [*objective.discriminators[direction].parameters()]),
+            {f"{direction}/{name}": value.detach() for name, value in (terms | logged | measures).items()},
         )

@@ -20,13 +20,11 @@ from .step import Stepper
 from .stopping import stop_requests
 
 PREVIEWS = 4
-RISING_STEPS = 50
 
 
-def learning_rate(config: Config, step: int) -> float:
-    """The rate is constant, and then falls in a straight line over the second half. The plain networks' first rises."""
-    rising = (step + 1) / RISING_STEPS if config.networks == "plain" else 1
-    return config.learning_rate * min(1, rising, 2 * (config.steps - step) / config.steps)
+def learning_rate(config: Config, step: int, warm_up_steps: int) -> float:
+    """The rate rises, stays constant, and falls in a straight line over the second half."""
+    return config.learning_rate * min(1, (step + 1) / warm_up_steps, 2 * (config.steps - step) / config.steps)
 
 
 def stack(samples: list[Batch]) -> Batch:
@@ -77,7 +75,8 @@ class Loop:
                 elif self.recent and self.step % config.log_every == 0:
                     self._record({})
                 self.stepper.objective.prepare(self.step, rng)
-                self.recent.append(self.stepper(batch, learning_rate(config, self.step)).clone())
+                rate = learning_rate(config, self.step, self.stepper.objective.WARM_UP_STEPS)
+                self.recent.append(self.stepper(batch, rate).clone())
                 self.step += 1
                 if self.log:
                     self.log.bar.update()

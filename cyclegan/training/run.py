@@ -16,8 +16,8 @@ from ..data.dataset import Data
 from ..data.paired import PairedData
 from ..data.unpaired import UnpairedData
 from ..model.format import understanding, upgrade_settings
-from ..objectives.cycle import CycleObjective
-from ..objectives.paired import PairedObjective
+from ..objectives.cycle import CycleObjective, DefaultCycle, PaperCycle
+from ..objectives.paired import PairedObjective, PaperPaired
 from . import distributed, folder
 from .checkpoint import CHECKPOINT_FILE, Checkpoint, Weights, load_checkpoint, load_weights, save_checkpoint
 from .fast import fast_by_default
@@ -32,11 +32,11 @@ class Trainer(NamedTuple):
 
     config: type[Config]
     data: type[Data]
-    objective: type[CycleObjective | PairedObjective]
+    objectives: dict[str, type[CycleObjective | PairedObjective]]  # by the value of `networks`
 
 
-CYCLE = Trainer(CycleConfig, UnpairedData, CycleObjective)
-PAIRED = Trainer(PairedConfig, PairedData, PairedObjective)
+CYCLE = Trainer(CycleConfig, UnpairedData, {"plain": DefaultCycle, "paper": PaperCycle})
+PAIRED = Trainer(PairedConfig, PairedData, {"plain": PairedObjective, "paper": PaperPaired})
 
 
 def _stored_settings(path: Path, kind: str) -> Flags:
@@ -100,7 +100,7 @@ def _take_steps(trainer: Trainer, run: Path, data: Data, start: Checkpoint | Wei
     config: Any = data.config
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
-        objective = trainer.objective(config, data.units, data.has_missing)
+        objective = trainer.objectives[config.networks](config, data.units, data.has_missing)
     objective.adapt_to(data.surveys)
     if isinstance(start, Weights):
         start.copy_into(objective)

@@ -27,7 +27,7 @@ def make(kind, units=None, has_missing=False, **flags):
     torch.manual_seed(0)
     trainer = {"cycle": CYCLE, "paired": PAIRED}[kind]
     config = trainer.config.from_flags({**TINY, "data": "unused", "size": 32, **flags})
-    return trainer.objective(
+    return trainer.objectives[config.networks](
         config, units or units_with(start="input" if config.networks == "plain" else "nothing"), has_missing
     )
 

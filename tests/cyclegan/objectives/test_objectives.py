@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from cyclegan.model.generator import Rendering
+from cyclegan.objectives.base import Networks
 from cyclegan.objectives.pool import ImagePool, Replay
 from cyclegan.objectives.terms import SpectrumTerm, correlation
 from cyclegan.training.step import Stepper
@@ -25,6 +26,11 @@ PRINTED = {
     "caseIII": (0.5, 0.5, 1, 1, 20),
     "default": (0.5, 0.5, 20, math.sqrt(20), 20),
 }
+
+
+def pass_through(objective, crops, generator):
+    networks = Networks(generator, generator, objective.discriminators["AtoB"])
+    return objective.generator_pass("AtoB", crops["A"], crops["B"], networks)
 
 
 def as_function(generator):
@@ -70,8 +76,7 @@ def test_the_objective_is_equation_14(preset, gan_loss):
 @pytest.mark.parametrize(("sign", "penalty"), [(1, 0), (-1, 15)])
 def test_the_polarity_term_acts_only_on_inversion(sign, penalty):
     objective, batch = make("cycle", preset="case3"), random_batch()
-    generators = dict.fromkeys(objective.generators, lambda x: Rendering(sign * 0.5 * x + 0.2))
-    metrics = objective.losses("AtoB", objective.encode(batch), generators, objective.discriminators["AtoB"]).metrics
+    metrics = pass_through(objective, objective.encode(batch), lambda x: Rendering(sign * 0.5 * x + 0.2)).terms
     assert metrics["polarity"].item() == pytest.approx(penalty, abs=0.01)
 
 
@@ -86,7 +91,7 @@ def test_the_pool_fills_and_then_returns_half_old_images(capacity, batch):
     pool, returned = ImagePool(capacity, batch, (1, 1, 1)), []
     for step in range(300):
         pool.prepare(step, np.random.default_rng(step))
-        returned += pool(torch.arange(batch).view(-1, 1, 1, 1) + 1.0 + step * batch).flatten().tolist()
+        returned += pool.exchange(torch.arange(batch).view(-1, 1, 1, 1) + 1.0 + step * batch).flatten().tolist()
     given = np.arange(len(returned)) + 1
     assert returned[:capacity] == given[:capacity].tolist()
     assert min(returned) >= 1
@@ -126,17 +131,9 @@ def test_the_replay_returns_each_new_image_and_recent_ones():
     for step in range(20):
         replay.prepare(step, np.random.default_rng(step))
         new = torch.tensor([1.0, 2]) + 2 * step
-        returned = replay(new.view(2, 1, 1, 1)).flatten()
+        returned = replay.exchange(new.view(2, 1, 1, 1)).flatten()
         assert (len(returned), returned[:2].tolist()) == (8, new.tolist())
         assert max(1, 2 * step - 4) <= returned.min() <= returned.max() <= new[1]
-
-
-def test_the_ssim_term_is_logged_by_itself():
-    objective, (x, y) = make("cycle"), random_batch()
-    generators = dict.fromkeys(objective.generators, lambda x, noise=None: Rendering(0.9 * x))
-    metrics = objective.losses("AtoB", objective.encode((x, y)), generators, objective.discriminators["AtoB"]).metrics
-    assert metrics["ssim"].item() == pytest.approx(ssim_loss(0.81 * x, x, *PRINTED["default"]).item(), abs=1e-5)
-    assert metrics["cycle"].item() == pytest.approx(10 * 0.19 * x.abs().mean().item(), rel=1e-5)
 
 
 def test_the_spectrum_term_leads_to_the_real_sets_power():
@@ -156,9 +153,9 @@ def test_an_output_counts_for_nothing_where_pixels_are_missing(kind, networks):
     objective.prepare(0, np.random.default_rng(0))
     crops = objective.encode((x.masked_fill(holes, math.nan), y.masked_fill(holes, math.nan)))
     change = torch.zeros_like(x, requires_grad=True)
-    generators = dict.fromkeys(objective.generators, lambda x, noise=None: Rendering(0.5 * x + change))
-    losses = objective.losses("AtoB", crops, generators, objective.discriminators["AtoB"])
-    (gradient,) = torch.autograd.grad(losses.generators, change)
-    assert losses.discriminator.isfinite()
+    found = pass_through(objective, crops, lambda x, noise=None: Rendering(0.5 * x + change, 0.1 * change))
+    (gradient,) = torch.autograd.grad(sum(found.terms.values()), change)
+    loss, _ = objective.discriminator_pass("AtoB", found.real, found.fake.detach(), objective.discriminators["AtoB"])
+    assert loss.isfinite()
     assert not gradient[holes].any()
     assert gradient[~holes].all()
