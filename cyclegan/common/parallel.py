@@ -1,5 +1,6 @@
 """Work on many files at once, on threads."""
 
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -28,22 +29,32 @@ def run_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator
             yield waiting.popleft().result()
 
 
+def with_progress(items: Iterable[Item], title: str, count: int) -> Iterator[Item]:
+    """Yields the items, under a progress bar if they take over a second and a terminal shows it."""
+    yield from tqdm(items, title, count, leave=False, delay=1, disable=None)
+
+
 def read_each(
-    read: Callable[[Path], Result], paths: list[Path], title: str, problems: list[UserError] | None = None
+    read: Callable[[Path], Iterable[Result]], paths: list[Path], title: str, problems: list[UserError] | None = None
 ) -> Iterator[Result]:
-    """Yields `read(path)` for each file that can be read, under a progress bar with this `title`.
+    """Yields all that `read(path)` yields for each file, under a progress bar with this `title`.
 
-    The errors of the other files are added to `problems`. Without that list, they are raised together at the end.
+    The errors of bad files are added to `problems`. Without that list, they are raised together at the end.
     """
-
-    def attempt(path: Path) -> Result | UserError:
-        try:
-            return read(path)
-        except UserError as error:
-            return error
-
     found = [] if problems is None else problems
-    for result in tqdm(run_ahead(attempt, paths), title, len(paths), leave=False, delay=1, unit="file"):
+
+    def attempt(path: Path) -> Iterator[Result | UserError]:
+        try:
+            yield from read(path)
+        except UserError as error:
+            yield error
+
+    def start(path: Path) -> Iterator[Result | UserError]:
+        """Threads read each file's first images. The rest of a stack is read when it is needed."""
+        results = attempt(path)
+        return itertools.chain([*itertools.islice(results, 2)], results)
+
+    for result in itertools.chain.from_iterable(with_progress(run_ahead(start, paths), title, len(paths))):
         if isinstance(result, UserError):
             found.append(result)
         else:

@@ -1,14 +1,14 @@
 """Finds a run's units from its training images: ranges, the size of its crops, the tone curve and the contrast."""
 
 import dataclasses
-import statistics
 
 import numpy as np
 import torch
 
 from ..common.errors import UserError, note
 from ..common.limits import SMALLEST_CROP
-from ..config import Config
+from ..config import Config, PairedConfig
+from ..images.image_set import ImageSet
 from ..images.pixels import filled
 from ..images.ranges import Domain, find_domain, range_arguments, share_units
 from ..images.raster import Image
@@ -16,8 +16,7 @@ from ..images.tones import match_histograms, smoothed, trends_contradict, vertic
 from ..model.encoding import Encoder, Knots
 from ..model.plain import local_mean
 from ..model.units import USUAL_CONTRAST, Calibration, Units
-from .frames import Frames
-from .survey import GRID, Survey, survey
+from .survey import GRID, Survey
 
 HEADROOM = 0.5  # a scene may be warmer or colder than any in training, by a quarter of the range
 _LEAST_CONTRAST = 1e-5
@@ -31,7 +30,8 @@ def _range_flag(name: str) -> str:
     return f"--range-{name.lower()}"
 
 
-def _check_ranges(name: str, domain: Domain, train: Frames, held_out: Frames, config: Config, resumed: bool) -> None:
+def check_ranges(name: str, domain: Domain, train: ImageSet, held_out: ImageSet, config: Config, resumed: bool) -> None:
+    """Refuses images that a domain does not hold."""
     remedy = f"train with {_range_flag(name)} {range_arguments(train.extents + held_out.extents)}"
     if resumed:
         remedy = "start a new run with another --out, and give this one as --init-from in place of --resume"
@@ -44,9 +44,9 @@ def _check_ranges(name: str, domain: Domain, train: Frames, held_out: Frames, co
         domain.check(extent, remedy)
 
 
-def _crop_size(train: dict[str, Frames], config: Config) -> int:
+def crop_size(train: dict[str, ImageSet], config: Config) -> int:
     """Frames are never enlarged, since translation does not enlarge them. The crops shrink to fit instead."""
-    typical = min(statistics.median_low(frames.shorter_sides) for frames in train.values())
+    typical = min(images.typical_side for images in train.values())
     size = min(config.size, max(typical // 4 * 4, SMALLEST_CROP, -(-max(config.windows) // 4) * 4))
     if size < config.size:
         note(f"the crops are {size} pixels a side, because many frames are smaller than --size {config.size}")
@@ -144,27 +144,12 @@ def _calibrated(
     return domains, Calibration("profile", contrasts, (), profiles, gain)
 
 
-def calibrate(
-    train: dict[str, Frames],
-    held_out: dict[str, Frames],
-    config: Config,
-    stored: Units | None,
-    *,
-    paired: bool,
-    heights: bool,
-    classes: dict[str, int],
-) -> tuple[Units, dict[str, Survey]]:
-    """Returns a run's units, which a resumed run has `stored`, and a survey of each domain.
-
-    It refuses images that those units do not hold. If the frames are `paired`, the two domains are in the same order.
-    """
-    crop = (stored and stored.crop) or _crop_size(train, config)
-    surveys = {name: survey(frames, crop) for name, frames in train.items()}
-    units = stored
-    if units is None:
-        domains = {n: find_domain(train[n].extents, _stated_range(n, config), _range_flag(n)) for n in "AB"}
-        domains, calibration = _calibrated(domains, surveys, config, paired, heights)
-        units = Units(domains, config.reading, calibration, crop, classes, heights)
-    for name in "AB":
-        _check_ranges(name, units.domains[name], train[name], held_out[name], config, resumed=stored is not None)
-    return units, surveys
+def find_units(
+    train: dict[str, ImageSet], surveys: dict[str, Survey], config: Config, classes: dict[str, int]
+) -> Units:
+    """Returns the units of a new run."""
+    paired = isinstance(config, PairedConfig)
+    heights = config.heights if isinstance(config, PairedConfig) else config.source == "photograph"
+    domains = {name: find_domain(train[name].extents, _stated_range(name, config), _range_flag(name)) for name in "AB"}
+    domains, calibration = _calibrated(domains, surveys, config, paired, heights)
+    return Units(domains, config.reading, calibration, surveys["A"].crops.shape[-1], classes, heights)

@@ -1,5 +1,6 @@
 """Samples a domain's training images, from which its tone curve, contrast and spectrum are found."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,10 @@ import torch
 from torch import Tensor
 
 from ..common.parallel import run_ahead, spread_over
+from ..images.image_set import ImageSet
 from ..images.pixels import brightness, nearest_samples
 from ..images.raster import Image
-from .frames import Frames, crop_corner, cropped
+from .frames import crop_corner, cropped
 
 MOST_FRAMES, GRID = 400, 48
 _CROPPED_PIXELS = 2**23
@@ -22,7 +24,7 @@ class Survey(NamedTuple):
     crops: Tensor  # (crops, 1, size, size)
 
 
-def survey(frames: Frames, size: int) -> Survey:
+def survey(frames: ImageSet, read: Callable[[ImageSet, int], Tensor], size: int) -> Survey:
     """Samples up to MOST_FRAMES of the frames. The same frames always give the same result."""
     indices = spread_over(len(frames), MOST_FRAMES)
     crops_a_frame = min(16, max(1, _CROPPED_PIXELS // (size**2 * len(indices))))
@@ -31,7 +33,7 @@ def survey(frames: Frames, size: int) -> Survey:
         return values if len(values) == 1 else brightness(*values)[None]
 
     pixels, crops, rng = [], [], np.random.default_rng(0)
-    for frame in run_ahead(frames.__getitem__, indices):
+    for frame in run_ahead(lambda index: read(frames, index), indices):
         frame = frame.cpu()
         samples = nearest_samples(frame.permute(1, 2, 0).numpy(), GRID, GRID).astype(np.float32)
         pixels.append(grey(torch.from_numpy(samples).permute(2, 0, 1))[0].numpy())

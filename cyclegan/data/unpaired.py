@@ -1,57 +1,20 @@
 """A CycleGAN's data: trainA and trainB, and optionally testA and testB."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..config import CycleConfig
-from ..images.folders import find_subfolder, require_subfolder
-from ..images.reader import Reader
-from ..model.units import Units
-from .calibration import calibrate
-from .dataset import Batch, Data, TestSet, split_off
-from .frames import Cache, Frames, crop_corner, shuffled
+from .dataset import Batch, Data
+from .frames import crop_corner
 
 
 class UnpairedData(Data):
     """Its two domains are shuffled and cropped independently."""
 
-    config: CycleConfig
-    is_paired = False
+    IS_PAIRED = False
 
-    def __init__(self, root: Path, config: CycleConfig, device: torch.device, stored: Units | None) -> None:
-        self.config, self.device = config, device
-        photographs = config.source == "photograph"
-        readers = {"A": Reader(keeps_colour=photographs), "B": Reader(True, False, config.reading)}
-        folders = {name: require_subfolder(root, f"train{name}") for name in "AB"}
-        test_folders = {name: f for name in "AB" if (f := find_subfolder(root, f"test{name}")) and any(f.iterdir())}
-
-        cache, self.train, self.held_out = Cache(device, config.cache_gib), {}, {}
-        for name, reader in readers.items():
-            self.train[name] = Frames(folders[name], reader, config.resize, cache)
-            if name in test_folders:
-                self.held_out[name] = Frames(test_folders[name], reader, config.resize, Cache(device, 0))
-        everything = dict(self.train)
-        for name in set("AB") - set(test_folders):
-            self.train[name], self.held_out[name] = map(everything[name].subset, split_off(len(everything[name])))
-
-        self.units, self.surveys = calibrate(
-            everything, self.held_out, config, stored, paired=False, heights=photographs, classes={}
-        )
-        self.test = None
-        if "A" in test_folders:
-            self.test = TestSet(test_folders["A"], self.held_out["B"].folder, len(self.held_out["A"]))
-        self.summary = f"{len(self.train['A'])} source and {len(self.train['B'])} infrared images"
-
-    def load(self, position: int, held_out: bool = False) -> Batch:
-        sets = self.held_out if held_out else self.train
-        # Held-out sets of one size get one order, so that true partners are scored together.
-        seed, streams = (0, (0, 0)) if held_out else (self.config.seed, (0, 1))
-        return tuple(
-            sets[name][shuffled(position, len(sets[name]), seed, i)] for name, i in zip("AB", streams, strict=True)
-        )
+    def __str__(self) -> str:
+        return f"{len(self.train['A'])} source and {len(self.train['B'])} infrared images"
 
     def crop(self, frames: Batch, rng: np.random.Generator | None, size: int | None = None) -> Batch:
         return tuple(

@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 from scipy import fft
 
+from ..images.image_set import ImageSet
 from ..images.pixels import filled_image, nearest_samples
 from ..images.raster import Image
 from ..images.tones import match_histograms
-from .image_sets import ImageSet
 from .spectrum import FREQUENCIES, common_spectra, spectrum_or_nan
 
 MOST_FITTED, MOST_TRANSLATED = 200, 200

@@ -1,6 +1,5 @@
 """Opens the sets, measures them, and compares each with the real one."""
 
-import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,15 +8,15 @@ import numpy as np
 
 from ..common.errors import UserError
 from ..config import Reading
-from ..images.folders import find_subfolder, require_subfolder
-from ..images.ranges import share_units
+from ..images.folders import find_layout
+from ..images.image_set import Images, ImageSet, open_set
+from ..images.ranges import Domain, find_domain, range_arguments, share_units
 from ..images.reader import Reader
 from ..images.tones import trends_contradict
 from . import baseline
 from .bootstrap import Estimates, bootstrap, mean_of, means
 from .detector import detector_accuracy
 from .embedding import neighbour_accuracy, principal_components, some_of
-from .image_sets import Images, ImageSet, open_set
 from .measuring import measure_set
 from .results import BASELINE, REAL, SOURCE, YARDSTICKS, Evaluation, MeasuredSet
 from .spectrum import Values, common_spectra, compare_spectra, fit_line
@@ -109,21 +108,29 @@ def _distances(measured: MeasuredSet, real: MeasuredSet, feature_count: int) -> 
     return estimates
 
 
-def _training_folders(root: Path) -> tuple[Path, Path]:
-    if not find_subfolder(root, "trainA") and (pairs := find_subfolder(root, "train")):
-        return require_subfolder(pairs, "visible"), require_subfolder(pairs, "infrared")
-    return require_subfolder(root, "trainA"), require_subfolder(root, "trainB")
+def _on_scale(images: ImageSet, scale: Domain, stated: bool) -> ImageSet:
+    """Puts a set on the scale of another, and refuses it if it is in other units."""
+    for extent in images.extents:
+        if extent.dtype != scale.dtype and not (extent.has_missing and extent.dtype == "float32"):
+            scale.check(extent, "")
+    # A poor model may miss the range, but not by several times its width.
+    far = [e for e in images.extents if e.is_varied and abs(e.median - scale.middle) > 5 * scale.radius]
+    if 2 * len(far) > len(images) and not stated:
+        both = [*images.extents, far[0]._replace(low=scale.low, high=scale.high)]
+        raise UserError(
+            f"{far[0]} is not in the units of the real images ({scale}): export both sets alike or, "
+            f"if they do share one scale, state it with --range {range_arguments(both)}"
+        )
+    return images.on(scale)
 
 
-def _baseline(opened: dict[str, ImageSet], train: str | Path | None, infrared: Reader, resize: int | None) -> ImageSet:
-    fitted = [opened[SOURCE], opened[REAL]]
+def _baseline(opened: dict[str, ImageSet], train: str | Path | None, readers: dict[str, Reader]) -> ImageSet:
+    fitted = {"A": opened[SOURCE], "B": opened[REAL]}
     if train is not None:
-        for i, (folder, reader) in enumerate(zip(_training_folders(Path(train)), (Reader(), infrared), strict=True)):
-            scale = fitted[i].domain
-            fitted[i] = open_set(
-                "training", folder, reader, resize, scale, (scale.low, scale.high), baseline.MOST_FITTED
-            )
-    return baseline.baseline_set(BASELINE, opened[SOURCE], *fitted)
+        for name, images in fitted.items():
+            found = open_set(find_layout(Path(train)).train[name], readers[name], most=baseline.MOST_FITTED)
+            fitted[name] = _on_scale(found, images.domain, stated=True)
+    return baseline.baseline_set(BASELINE, opened[SOURCE], *fitted.values())
 
 
 def _allows_polarity(sets: dict[str, MeasuredSet]) -> bool:
@@ -174,22 +181,27 @@ def evaluate(
 
         extract = FeatureExtractor(features)
 
-    infrared = Reader(True, False, Reading(resize, false_colour_to_grey))
-    opened = {REAL: open_set(REAL, real, infrared, resize, ends=intensity_range)}
-    scale = opened[REAL].domain
+    readers = {name: Reader(name == "B", False, Reading(resize, false_colour_to_grey)) for name in "AB"}
+    opened = {REAL: open_set(real, readers["B"], REAL)}
     if source is not None:
-        opened[SOURCE] = open_set(SOURCE, source, Reader(), resize)
-    made = {name: open_set(name, images, infrared, resize, scale, intensity_range) for name, images in named.items()}
+        opened[SOURCE] = open_set(source, readers["A"], SOURCE)
+    for name, images in opened.items():
+        opened[name] = images.on(find_domain(images.extents, intensity_range if name == REAL else None, "--range"))
+    scale = opened[REAL].domain
+    made = {
+        name: _on_scale(open_set(images, readers["B"], name), scale, bool(intensity_range))
+        for name, images in named.items()
+    }
     others = [SOURCE] * (source is not None) + [REAL] * paired
     partners = {
         name: {other: images.partners_in(opened[other]) for other in others if name not in (REAL, other)}
         for name, images in (opened | made).items()
     }
     if source is not None:
-        opened[BASELINE] = _baseline(opened, train, infrared, resize)
+        opened[BASELINE] = _baseline(opened, train, readers)
         partners[BASELINE] = {other: opened[BASELINE].partners_in(opened[other]) for other in others}
         if share_units(opened[SOURCE].domain, scale):
-            opened[SOURCE] = dataclasses.replace(opened[SOURCE], domain=scale)
+            opened[SOURCE] = opened[SOURCE].on(scale)
 
     sets = {
         name: measure_set(images, opened, partners[name], 2 * scale.radius) for name, images in (opened | made).items()

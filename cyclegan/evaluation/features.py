@@ -6,10 +6,10 @@ from tqdm import tqdm
 
 from ..common.devices import choose_device
 from ..common.errors import UserError
+from ..images.image_set import ImageSet
 from ..images.pixels import filled_image
 from .bootstrap import Estimates, bootstrap
 from .embedding import middle_square, some_of
-from .image_sets import ImageSet
 from .spectrum import Values
 
 try:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ..common.parallel import spread_over
+from ..images.image_set import ImageSet
 from ..images.pixels import filled_image, nearest_samples
 from ..images.raster import Image
 from ..images.tones import vertical_trend
 from . import detector, pairs
 from .embedding import THUMBNAIL, middle_square
-from .image_sets import ImageSet
 from .results import REAL, SOURCE, MeasuredSet
 from .sensor import sensor_measures
 from .spectrum import FREQUENCIES, Values, spectrum_or_nan

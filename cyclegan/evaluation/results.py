@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..images.image_set import ImageSet
 from .bootstrap import Estimates
-from .image_sets import ImageSet
 from .spectrum import Values
 
 REAL, SOURCE, BASELINE = YARDSTICKS = "real", "source", "closed-form baseline"

@@ -1,6 +1,8 @@
 """Reads and writes image files at their full depth, each format with a library that follows its specification."""
 
 import mimetypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import imagecodecs
@@ -12,29 +14,29 @@ import PIL.Image
 from ..common.atomic import write_atomically
 from ..common.errors import UserError
 from ..common.limits import MAX_PIXELS
-from .raster import Image, Page, Raster, check_size, make_raster
-from .tiff import encode_tiff, read_tiff
+from .raster import AS_PICTURE, Decoding, Image, Page, Pages, Raster, check_size, make_raster
+from .tiff import encode_tiff, open_tiff
 
 _TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _NETPBM_SIGNATURES = tuple(f"P{kind}".encode() for kind in "23567Ff")
 # Pillow would cut these formats to 8 bits wherever they have colour or alpha.
 _FULL_DEPTH_DECODERS = {"PNG": "png_decode", "JPEG2000": "jpeg2k_decode"}
+_PLAIN_MODES = "1", "L", "LA", "RGB", "RGBA", "I", "I;16", "F"
 
 
-def read_pages(path: Path, only: int | None = None) -> dict[Page, Raster]:
-    """Returns each image in a file, or `only` the one with that number. The content decides the format."""
+def read_pages(path: Path, only: int | None = None, how: Decoding = AS_PICTURE) -> Iterator[tuple[Page, Raster]]:
+    """Yields each image in a file, or `only` the one with that number. The content decides the format."""
     try:
         with open(path, "rb") as file:
             signature = file.read(4)
-        if signature in _TIFF_SIGNATURES:
-            rasters = read_tiff(path, only)
-        else:
-            rasters = (_read_netpbm if signature.startswith(_NETPBM_SIGNATURES) else _read_with_pillow)(path, only)
+        opened = open_netpbm if signature.startswith(_NETPBM_SIGNATURES) else open_with_pillow
+        with (open_tiff if signature in _TIFF_SIGNATURES else opened)(path, how) as (count, decode):
+            for number in range(count) if only is None else [only]:
+                yield Page(path, number if count > 1 else only), decode(number)
     except UserError:
         raise
     except Exception as error:  # each decoder has exceptions of its own
         raise UserError(_cause(path, error)) from error
-    return {Page(path, number if len(rasters) > 1 else only): raster for number, raster in enumerate(rasters)}
 
 
 def _cause(path: Path, error: Exception) -> str:
@@ -52,41 +54,46 @@ def _cause(path: Path, error: Exception) -> str:
     )
 
 
-def _with_alpha_as_missing(samples: Image, orientation: int = 1) -> Raster:
+def _with_alpha_as_missing(samples: Image, how: Decoding, orientation: int = 1) -> Raster:
     if samples.ndim == 3 and samples.shape[2] in (2, 4):
-        return make_raster(samples[..., :-1], samples[..., -1] == 0, orientation)
+        return make_raster(samples[..., :-1], None if how.ignore_alpha else samples[..., -1] == 0, orientation)
     return make_raster(samples, None, orientation)
 
 
-def _read_netpbm(path: Path, only: int | None) -> list[Raster]:
+@contextmanager
+def open_netpbm(path: Path, how: Decoding) -> Iterator[Pages]:
     """Pillow would stretch a PGM's counts to the full range."""
     with netpbmfile.NetpbmFile(path) as file:
         check_size(path, file.height, file.width)
         frames = file.asarray().reshape(-1, file.height, file.width, file.depth)
-        bottom_up = file.magicnumber in ("Pf", "PF")
-    return [
-        _with_alpha_as_missing(frame, 4 if bottom_up else 1) for frame in (frames if only is None else [frames[only]])
-    ]
+        orientation = 4 if file.magicnumber in ("Pf", "PF") else 1  # those are stored from the bottom up
+    yield len(frames), lambda number: _with_alpha_as_missing(frames[number], how, orientation)
 
 
-def _read_with_pillow(path: Path, only: int | None) -> list[Raster]:
+@contextmanager
+def open_with_pillow(path: Path, how: Decoding) -> Iterator[Pages]:
+    """Opens any other format."""
     with PIL.Image.open(path) as file:
         check_size(path, file.height, file.width)
         # A radiometric JPEG's second frame is a preview.
         count = 1 if file.format == "MPO" else getattr(file, "n_frames", 1)
         orientation = file.getexif().get(PIL.ExifTags.Base.Orientation, 1) if "exif" in file.info else 1
-        if count == 1 and file.format in _FULL_DEPTH_DECODERS:
-            decode = getattr(imagecodecs, _FULL_DEPTH_DECODERS[file.format])
-            return [_with_alpha_as_missing(decode(path.read_bytes()), orientation)]
-        rasters = []
-        for number in range(count) if only is None else [only]:
+        if how.labels and (
+            file.format in ("JPEG", "MPO") or (file.format == "WEBP" and b"VP8L" not in path.read_bytes())
+        ):
+            raise UserError(f"{path} is a {file.format} whose compression invents classes: export the labels as PNG")
+
+        def samples(number: int) -> Image:
             file.seek(number)
-            as_stored = (
-                file.mode in ("1", "L", "LA", "RGB", "RGBA", "I", "I;16", "F") and "transparency" not in file.info
-            )
-            frame = file if as_stored else file.convert("RGBA" if file.has_transparency_data else "RGB")
-            rasters.append(_with_alpha_as_missing(np.array(frame), orientation))
-        return rasters
+            if how.labels and file.mode == "P":
+                return np.array(file)
+            if count == 1 and file.format in _FULL_DEPTH_DECODERS:
+                return np.asarray(getattr(imagecodecs, _FULL_DEPTH_DECODERS[file.format])(path.read_bytes()))
+            if file.mode in _PLAIN_MODES and "transparency" not in file.info:
+                return np.array(file)
+            return np.array(file.convert("RGBA" if file.has_transparency_data else "RGB"))
+
+        yield count, lambda number: _with_alpha_as_missing(samples(number), how, orientation)
 
 
 def suffix_for(raster: Raster) -> str:

@@ -3,14 +3,35 @@
 import os
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
-from ..common.errors import UserError, note, raise_together
+from ..common.errors import UserError, note
 
 SUFFIXES = {".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".pfm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 _CLUTTER = "__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"
 
 
-def find_subfolder(root: Path, name: str) -> Path | None:
+class Layout(NamedTuple):
+    """A data folder's folders of images, by their names: "A", "B" and, for pairs, perhaps "labels"."""
+
+    train: dict[str, Path]
+    test: dict[str, Path]
+
+
+def find_layout(root: Path, paired: bool | None = None) -> Layout:
+    """Finds trainA, trainB, testA and testB or, for `paired` data, train/ and test/. By default it may be either."""
+    if not (paired or (paired is None and not _find(root, "trainA") and _find(root, "train"))):
+        tests = {name: folder for name in "AB" if (folder := _find(root, f"test{name}")) and any(folder.iterdir())}
+        return Layout({name: _require(root, f"train{name}") for name in "AB"}, tests)
+
+    def pairs(split: Path) -> dict[str, Path]:
+        labels = {"labels": folder} if (folder := _find(split, "labels")) else {}
+        return {"A": _require(split, "visible"), "B": _require(split, "infrared"), **labels}
+
+    return Layout(pairs(_require(root, "train")), pairs(test) if (test := _find(root, "test")) else {})
+
+
+def _find(root: Path, name: str) -> Path | None:
     """Returns the folder of this name in `root`, also under a spelling such as train_A, or None."""
     if not root.is_dir():
         raise UserError(f"the data folder {root} does not exist")
@@ -23,9 +44,8 @@ def find_subfolder(root: Path, name: str) -> Path | None:
     return found[0] if found else None
 
 
-def require_subfolder(root: Path, name: str) -> Path:
-    """Does the same as `find_subfolder`, but raises an error if there is no such folder."""
-    if folder := find_subfolder(root, name):
+def _require(root: Path, name: str) -> Path:
+    if folder := _find(root, name):
         return folder
     present = ", ".join(sorted(path.name for path in root.iterdir() if path.is_dir())) or "none"
     raise UserError(f"{root} has no folder {name} (its folders: {present})")
@@ -72,38 +92,9 @@ def find_images(place: Path) -> list[Path]:
     return sorted(found)
 
 
-def _relative(path: Path, root: Path) -> Path:
-    return Path(path.name) if path == root else path.relative_to(root)
-
-
 def unique_names(paths: list[Path], root: Path) -> dict[Path, str]:
     """Returns each path below `root`, without its suffix unless another would then have the same name."""
-    names = {path: _relative(path, root).as_posix() for path in paths}
+    names = {path: path.name if path == root else path.relative_to(root).as_posix() for path in paths}
     stems = {path: name.removesuffix(path.suffix) for path, name in names.items()}
     taken = Counter([*stems.values(), *names.values()])
     return {path: stem if taken[stem] == 1 else names[path] for path, stem in stems.items()}
-
-
-def match_by_name(paths: list[Path], root: Path, others: Path, both_ways: bool = False) -> dict[Path, Path]:
-    """Returns, for each path below `root`, the image below `others` that has the same name apart from its suffix.
-
-    With `both_ways`, each image below `others` needs a partner too.
-    """
-    if others.is_file() and len(paths) == 1:
-        return {paths[0]: others}
-    problems = []
-
-    def by_name(files: list[Path], top: Path) -> dict[Path, Path]:
-        named: dict[Path, Path] = {}
-        for path in files:
-            name = _relative(path, top).with_suffix("")
-            if named.setdefault(name, path) != path:
-                problems.append(f"{named[name]} and {path} have the same name, so their partner is unclear: remove one")
-        return named
-
-    own, partners = by_name(paths, root), by_name(find_images(others), others)
-    problems += [f"{path} has no partner in {others}" for name, path in own.items() if name not in partners]
-    if both_ways:
-        problems += [f"{path} has no partner in {root}" for name, path in partners.items() if name not in own]
-    raise_together(problems)
-    return {path: partners[name] for name, path in own.items()}

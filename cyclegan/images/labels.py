@@ -1,42 +1,48 @@
 """Reads label maps, and numbers their classes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageOps
 
 from ..common.errors import UserError
+from .files import read_pages
+from .pixels import nearest_samples, scaled_shape
+from .ranges import Extent
+from .raster import Decoding, Image, Raster
+from .reader import Reader
 
-Labels = NDArray[Any]  # (H, W) integers
 MAX_CLASSES = 255
-_COLOUR = 1 << 24  # set in the value of an RGB label, so that no colour equals an index
+_COLOUR = 1 << 48  # set in the value of an RGB label, so that no colour equals an index
 
 
-def read_labels(path: Path) -> Labels:
-    """Returns a label map's (H, W) values. Those of a palette image are its indices, not its colours."""
-    try:
-        with Image.open(path) as file:
-            if file.format == "JPEG":
-                raise UserError(f"{path} is a JPEG, whose compression invents classes: export the labels as PNG")
-            image = ImageOps.exif_transpose(file)
-            labels: Labels = np.array(image.convert("RGB") if len(image.getbands()) > 1 else image).astype(np.int32)
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UserError(f"{path} cannot be read as labels ({error}): export it again as PNG") from error
-    if labels.ndim == 3:
-        red, green, blue = labels.transpose(2, 0, 1)
-        labels = np.where((red == green) & (green == blue), red, _COLOUR | red << 16 | green << 8 | blue)
-    return labels
+class LabelReader(Reader):
+    """Gives a label map's (H, W) whole numbers. Those of a palette image are its indices, not its colours."""
+
+    def read(self, path: Path, only: int | None = None) -> Iterator[tuple[Extent, Raster]]:
+        for page, raster in read_pages(path, only, Decoding(ignore_alpha=True, labels=True)):
+            values = np.nan_to_num(raster.image, nan=np.nan if raster.nodata is None else raster.nodata)
+            if not np.array_equal(values, values.round()):
+                raise UserError(f"{page} has labels that are not whole numbers: export each class as one")
+            labels = values.astype(np.int64)
+            if labels.ndim == 3:
+                red, green, blue = labels.transpose(2, 0, 1)
+                labels = np.where((red == green) & (green == blue), red, _COLOUR | red << 32 | green << 16 | blue)
+            yield Extent(page, labels.shape, "labels"), Raster(labels, "int64")
+
+    def scaled(self, image: Image) -> Image:
+        return nearest_samples(image, *scaled_shape(image.shape, self.rules.resize))
 
 
 def class_name(value: int) -> str:
     """Returns a label's value as text: a number, or a colour such as #ff0000."""
-    return f"#{value - _COLOUR:06x}" if value >= _COLOUR else str(value)
+    if value < _COLOUR:
+        return str(value)
+    channels = [value >> shift & 0xFFFF for shift in (32, 16, 0)]
+    return "#" + "".join(f"{channel:0{2 if max(channels) < 256 else 4}x}" for channel in channels)
 
 
-def find_classes(values_by_file: Iterable[set[int]], folder: Path) -> dict[str, int]:
+def find_classes(values_by_file: Iterable[set[int]], folder: object) -> dict[str, int]:
     """Gives each value a channel. In masks, which have only one class beside 0, both 1 and 255 mean that class."""
     files = list(values_by_file)
     values = sorted(set().union(*files))
@@ -47,15 +53,10 @@ def find_classes(values_by_file: Iterable[set[int]], folder: Path) -> dict[str, 
     return {class_name(value): channel for channel, value in enumerate(values)}
 
 
-def channel_of(value: int, classes: dict[str, int], path: Path) -> int:
-    """Returns the channel of a value in the file at `path`, which must be one of the `classes`."""
-    if class_name(value) not in classes:
-        raise UserError(f"{path} has the class {class_name(value)}, but the training labels have {', '.join(classes)}")
-    return classes[class_name(value)]
-
-
-def to_channels(labels: Labels, classes: dict[str, int], path: Path) -> Labels:
-    """Replaces each value of a label map by its channel."""
+def to_channels(labels: Image, classes: dict[str, int], place: object) -> Image:
+    """Replaces each value of the label map from `place` by its channel. It must be one of the `classes`."""
     values = np.unique(labels)
-    channels = np.array([channel_of(int(value), classes, path) for value in values], np.uint8)
-    return channels[np.searchsorted(values, labels)]
+    names = [class_name(int(value)) for value in values]
+    if unknown := [name for name in names if name not in classes]:
+        raise UserError(f"{place} has the class {unknown[0]}, but the training labels have {', '.join(classes)}")
+    return np.array([classes[name] for name in names], np.uint8)[np.searchsorted(values, labels)]

@@ -18,10 +18,10 @@ class Extent(NamedTuple):
     page: Page
     shape: tuple[int, ...]
     dtype: str
-    low: float
-    high: float
-    median: float
-    has_missing: bool
+    low: float = math.nan
+    high: float = math.nan
+    median: float = math.nan
+    has_missing: bool = False
 
     def __str__(self) -> str:
         return f"{self.page} ({self.dtype}, {self.low:g} to {self.high:g})"
@@ -31,13 +31,9 @@ class Extent(NamedTuple):
         """A constant image, such as a dropped frame, says nothing about its units."""
         return self.low < self.high
 
-    def check_same_size(
-        self, partner: object, shape: tuple[int, ...], remedy: str = "partners must be aligned"
-    ) -> None:
-        """Refuses a `partner` whose `shape` has another height or width."""
-        if shape[:2] != self.shape[:2]:
-            own, other = (" x ".join(map(str, sides[1::-1])) for sides in (self.shape, shape))
-            raise UserError(f"{self.page} is {own} pixels, but {partner} is {other}: {remedy}")
+    @property
+    def size(self) -> str:
+        return f"{self.shape[1]} x {self.shape[0]} pixels"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """An image in memory. A missing pixel is NaN, so an image that has any is float32, whatever its file's type."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,6 +45,17 @@ class Raster(NamedTuple):
     dtype: str  # of the file's values, with every float type as float32
     geotags: dict[int, Any] | None = None  # GeoTIFF's tags, by their codes
     nodata: float | None = None  # the value that the file declares to mean "missing"
+
+
+class Decoding(NamedTuple):
+    """What a file's values are taken to be."""
+
+    ignore_alpha: bool = False
+    labels: bool = False  # if so, a palette's indices count, and lossy compression is refused
+
+
+AS_PICTURE = Decoding()
+Pages = tuple[int, Callable[[int], Raster]]  # how many images an open file has, and what decodes each
 
 
 def check_size(path: Path, height: int, width: int) -> None:

@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..common.errors import UserError
-from ..common.parallel import read_each
 from ..config import Reading
 from .files import read_pages
-from .pixels import to_grey
+from .pixels import resized, scaled_shape, to_grey
 from .ranges import Extent
-from .raster import Image, Page, Raster
+from .raster import Image, Page, Raster, raster_from_array
 from .scene import find_scene
 
 # An image is in false colour if more than this share of it has channels that differ by more than this share of its
@@ -60,18 +60,22 @@ class Reader:
         extent = Extent(page, image.shape, raster.dtype, low, high, _median(image, has_missing), has_missing)
         return extent, raster._replace(image=image)
 
-    def read(self, path: Path) -> list[tuple[Extent, Raster]]:
-        """Returns each image of a file, with its extent."""
-        return [self.adopt(raster, page) for page, raster in read_pages(path).items()]
+    def adopt_array(self, array: Any, name: str) -> tuple[Extent, Image]:
+        """Does the same for a caller's array."""
+        extent, raster = self.adopt(raster_from_array(array, name), Page(Path(name)))
+        return extent, raster.image
 
-    def read_all(self, paths: list[Path], title: str) -> Iterator[tuple[Extent, Raster]]:
-        """Yields each image of these files under a progress bar, and then raises one error for all bad files."""
-        for pages in read_each(self.read, paths, title):
-            yield from pages
+    def read(self, path: Path, only: int | None = None) -> Iterator[tuple[Extent, Raster]]:
+        """Yields each image of a file with its extent, or `only` the one with that number."""
+        return (self.adopt(raster, page) for page, raster in read_pages(path, only))
 
     def read_again(self, extent: Extent) -> Image:
         """Returns an image that was read before, and refuses it if it is no longer the same."""
-        now, raster = self.adopt(next(iter(read_pages(*extent.page).values())), extent.page)
+        now, raster = next(self.read(*extent.page))
         if repr(now) != repr(extent):  # NaN equals NaN only as text
             raise UserError(f"{extent} has changed since it was first read: put the earlier file back, or remove it")
         return raster.image
+
+    def scaled(self, image: Image) -> Image:
+        """Returns an image at the size at which the model sees it."""
+        return resized(image, *scaled_shape(image.shape, self.rules.resize))

@@ -3,18 +3,18 @@
 import io
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import PIL.Image
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from ..common.errors import UserError
-from .raster import Image, Raster, check_size, make_raster
+from .raster import Decoding, Image, Pages, Raster, check_size, make_raster
 
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _NODATA, _ORIENTATION = 33550, 33922, 34264, 42113, 274
 _GEOTAG_TYPES = {_PIXEL_SCALE: "d", _TIE_POINTS: "d", _TRANSFORMATION: "d", 34735: "H", 34736: "d", 34737: "s"}
@@ -22,39 +22,40 @@ _GREY = PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE
 _ALPHAS = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
 
 
-def read_tiff(path: Path, only: int | None) -> list[Raster]:
-    """Returns each image of a TIFF file, or `only` the one with that number. Overviews and masks are no images."""
+@contextmanager
+def open_tiff(path: Path, how: Decoding) -> Iterator[Pages]:
+    """Opens a TIFF file. Its overviews and masks are no images."""
     with tifffile.TiffFile(path) as file:
         status = os.fstat(file.filehandle.fileno())
-        version = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
-        # Listing a long stack takes far longer than reading one of its frames.
-        images = _list_images(file) if only is None else [_list_images_again(path, version)[only]]
-        rasters = []
-        for index, mask, frame in images:
-            page: Any = file.pages.get(index)
+        images = _list_images(path, (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
+
+        def page_at(offset: int) -> Any:
+            file.filehandle.seek(offset)
+            return tifffile.TiffPage(file, index=0)
+
+        def decode(number: int) -> Raster:
+            offset, mask, frame = images[number]
+            page = page_at(offset)
             read = partial(page.asarray, squeeze=False) if frame is None else partial(_read_frame, page, frame)
-            rasters.append(_decode(path, page, read, None if mask is None else file.pages.get(mask)))
-        return rasters
+            return _decode(path, page, read, mask and page_at(mask), how)
+
+        yield len(images), decode
 
 
-def _list_images(file: Any) -> list[tuple[int, int | None, int | None]]:
-    """Returns each image's page, its mask's page, and its number if the whole stack has only one page."""
-    if (file.is_imagej or file.is_shaped or file.is_stk) and len(file.pages) == 1 and file.series[0].is_truncated:
-        return [(0, None, frame) for frame in range(file.series[0].size // file.pages[0].size)]
-    pages = [page for page in map(file.pages.get, range(len(file.pages))) if not page.is_reduced] or [file.pages[0]]
-    images = [
-        (page.index, after.index if after is not None and after.is_mask else None, None)
-        for page, after in zip(pages, [*pages[1:], None], strict=True)
-        if not page.is_mask
-    ]
-    _check_whole(file, len(images))
-    return [*images]
-
-
-@lru_cache(maxsize=256)
-def _list_images_again(path: Path, version: object) -> list[tuple[int, int | None, int | None]]:
+@lru_cache(maxsize=256)  # listing a long stack takes far longer than reading one of its frames
+def _list_images(path: Path, version: object) -> list[tuple[int, int | None, int | None]]:
+    """Returns where each image's page and its mask's page start, and its number if the stack has only one page."""
+    file: Any
     with tifffile.TiffFile(path) as file:
-        return _list_images(file)
+        if (file.is_imagej or file.is_shaped or file.is_stk) and len(file.pages) == 1 and file.series[0].is_truncated:
+            return [(file.pages[0].offset, None, frame) for frame in range(file.series[0].size // file.pages[0].size)]
+        pages = [page for page in map(file.pages.get, range(len(file.pages))) if not page.is_reduced] or [file.pages[0]]
+        _check_whole(file, sum(not page.is_mask for page in pages))
+        return [
+            (page.offset, after.offset if after is not None and after.is_mask else None, None)
+            for page, after in zip(pages, [*pages[1:], None], strict=True)
+            if not page.is_mask
+        ]
 
 
 def _read_frame(page: Any, number: int) -> Image:
@@ -72,34 +73,34 @@ def _check_whole(file: Any, count: int) -> None:
         raise ValueError("pages are missing")
 
 
-def _decode(path: Path, page: Any, read: Callable[[], Image], mask_page: Any) -> Raster:
+def _decode(path: Path, page: Any, read: Callable[[], Image], mask_page: Any, how: Decoding) -> Raster:
     check_size(path, page.imagelength, page.imagewidth)
     if page.imagedepth > 1 or page.dtype is None or page.dtype.kind == "c":
         raise UserError(f"{path} holds a volume or complex numbers: export it as pages of real numbers")
     ends = (start + count for start, count in zip(page.dataoffsets, page.databytecounts, strict=True))
     if max(ends) > page.parent.filehandle.size:
         raise ValueError("pixels are missing")
-    if page.photometric not in (*_GREY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE) and page.compression not in (6, 7):
-        return _in_rgb(path, page.index)
+    is_jpeg = page.compression in (6, 7)
+    if page.photometric not in (*_GREY, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, *[PHOTOMETRIC.YCBCR] * is_jpeg):
+        raise UserError(f"{path} is in neither grey nor RGB, but {page.photometric.name}: export it in one of those")
+    if 1 < page.bitspersample < 8 and page.photometric in _GREY and not how.labels:
+        raise UserError(f"{path} has only {page.bitspersample} bits a pixel: export it with 8 or more")
+    if how.labels and is_jpeg:
+        raise UserError(f"{path} is a JPEG whose compression invents classes: export the labels as PNG")
 
     samples = np.moveaxis(read(), 0, -1).reshape(page.imagelength, page.imagewidth, -1)
     values, missing = _without_alpha(path, page, samples)
+    missing &= not how.ignore_alpha
     nodata = float(str(page.tags[_NODATA].value).replace(",", ".")) if _NODATA in page.tags else None
     if nodata is not None:
         with np.errstate(over="ignore"):
             missing |= (values == (values.dtype.type(nodata) if values.dtype.kind == "f" else nodata)).all(2)
     if mask_page is not None:
         missing |= mask_page.asarray() == 0
-    raster = make_raster(_as_intensities(path, page, values), missing, page.tags.valueof(_ORIENTATION, 1))
+    values = values if how.labels else _as_intensities(path, page, values)
+    raster = make_raster(values, missing, page.tags.valueof(_ORIENTATION, 1))
     geotags = {code: page.tags[code].value for code in _GEOTAG_TYPES if code in page.tags}
     return raster._replace(geotags=geotags or None, nodata=nodata)
-
-
-def _in_rgb(path: Path, index: int) -> Raster:
-    """tifffile leaves CMYK, Lab and plain YCbCr as they are stored, and Pillow converts them."""
-    with PIL.Image.open(path) as file:
-        file.seek(index)
-        return make_raster(np.array(file.convert("RGB")))
 
 
 def _without_alpha(path: Path, page: Any, samples: Image) -> tuple[Image, Image]:
@@ -130,8 +131,6 @@ def _as_intensities(path: Path, page: Any, values: Image) -> Image:
                 f"{path} has floats with white as zero, but no value for black: export it with black as zero"
             )
         values = ~values & (2**page.bitspersample - 1) if values.dtype.kind == "u" else ~values
-    if page.bitspersample in (2, 4):
-        values = values * np.uint8(255 // (2**page.bitspersample - 1))
     return values
 
 

@@ -19,8 +19,8 @@ from ..config import CycleConfig, Flags, flag
 from ..data.dataset import Data
 from ..data.unpaired import UnpairedData
 from ..evaluation import evaluate
-from ..evaluation.image_sets import open_set
 from ..evaluation.pairs import similarity
+from ..images.image_set import open_set
 from ..images.pixels import to_grey
 from ..images.reader import Reader
 from ..model.format import load_description
@@ -115,15 +115,14 @@ def _train_all(runs: list[Run], out: Path, flags: Flags, steps: int, devices: Se
 
 def _cycle_ssim(folder: Path, data: Data, device: str) -> float:
     """Returns the mean SSIM of F(G(x)) with x. It also completes the run's translations, if a stop cut them short."""
-    assert data.test
     if lacks_translations(folder, data):
-        Translator(folder, device=device).translate_files(data.test.source, folder / TRANSLATED, overwrite=True)
+        Translator(folder, device=device).translate_files(data.layout.test["A"], folder / TRANSLATED, overwrite=True)
     if not (folder / CYCLE_FILE).is_file():
         back = Translator(folder, "BtoA", device, noise=0)
-        source = open_set("source", data.test.source, Reader(), back.units.reading.resize, back.target)
-        made = open_set("generated", folder / TRANSLATED, Reader(), None, back.source, most=_MOST_CYCLES)
+        source = data.held_out["A"].on(back.target)
+        made = open_set(folder / TRANSLATED, Reader(), most=_MOST_CYCLES)
         scores = [
-            similarity(source.domain.to_unit_range(to_grey(back(made.read(index)))), source[partner])
+            similarity(source.domain.to_unit_range(to_grey(back(made.read(index)))), to_grey(source[partner]))
             for index, partner in enumerate(made.partners_in(source))
         ]
         write_json(folder / CYCLE_FILE, {"ssim": float(np.nanmean(scores))})
@@ -144,7 +143,7 @@ def sweep(
     runs = [Run(preset, seed) for seed in range(seeds) for preset in dict.fromkeys(presets)]
     _check_folder(out, flags, runs)
     data = UnpairedData(Path(flags["data"]), dataclasses.replace(config, cache_gib=0), torch.device("cpu"), None)
-    if data.test is None:
+    if "A" not in data.layout.test:
         raise UserError(f"{config.data} has no testA, which the sweep translates to compare its runs")
     write_json(out / SETTINGS_FILE, dataclasses.asdict(config))
 
@@ -159,9 +158,9 @@ def sweep(
         raise UserError(f"every run failed: see the logs in {out}")
 
     evaluation = evaluate(
-        data.test.real,
+        (data.layout.train | data.layout.test)["B"],
         {str(run): out / str(run) / TRANSLATED for run in cycle_ssims},
-        data.test.source,
+        data.layout.test["A"],
         paired=paired,
         train=config.data,
         resize=config.resize,

@@ -49,7 +49,8 @@ def set_translations_aside(run: Path, step: int) -> None:
 
 def lacks_translations(run: Path, data: Data) -> bool:
     """Says whether a stop has cut the closing translation short."""
-    return bool(data.test and sum(path.is_file() for path in (run / TRANSLATED).rglob("[!.]*")) < data.test.images)
+    count = sum(path.is_file() for path in (run / TRANSLATED).rglob("[!.]*"))
+    return "A" in data.layout.test and count < len(data.held_out["A"])
 
 
 def _command(script: str, *arguments: object) -> str:
@@ -63,22 +64,24 @@ def finish(run: Path, root: Path, data: Data) -> None:
     say(f"Finished. Sample grids are in {run / SAMPLES}, and the curves in {run / CURVES}.")
     labels = ["--labels", "LABELS"] if data.units.classes else []
     say(f"To translate images:\n  {_command('translate', run, 'INPUT', *labels)}")
-    if test := data.test:
+    if "A" in (test := data.layout.test):
         translated, translator = run / TRANSLATED, Translator(run, device=str(data.device))
-        count = translator.translate_files(test.source, translated, test.labels, overwrite=True)
+        count = translator.translate_files(
+            test["A"], translated, test.get("labels") if labels else None, overwrite=True
+        )
         kind = "test images" if config.data else "synthetic test images"
         say(f"The {count} {kind} are translated in {translated}, by {translator}.")
         options: list[object] = [
             "--real",
-            test.real,
+            (data.layout.train | test)["B"],
             "--generated",
             translated,
             "--source",
-            test.source,
+            test["A"],
             "--train",
             root,
         ]
-        options += ["--paired"] * (data.is_paired or not config.data)
+        options += ["--paired"] * (data.IS_PAIRED or not config.data)
         options += ["--false-colour-to-grey"] * config.false_colour_to_grey
         options += ["--resize", config.resize] if config.resize else []
         options += ["--range", *config.range_b] if config.range_b else []

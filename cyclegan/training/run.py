@@ -169,7 +169,7 @@ def train(
             if leads:
                 folder.set_translations_aside(run, step)
                 kind = "" if chosen.data else "a synthetic demo set of "
-                say(f"Training on {kind}{dataset.summary}, on {device}, into {run}.")
+                say(f"Training on {kind}{dataset}, on {device}, into {run}.")
             step = _take_steps(trainer, run, dataset, checkpoint or weights)
         elif leads and not folder.lacks_translations(run, dataset):
             raise _finished(run, step)

@@ -44,7 +44,7 @@ class Scorer:
 
     def __init__(self, run: Path, data: Data) -> None:
         self.path, self.data, config = run / BEST_FILE, data, data.config
-        shorter = min(int(np.median(frames.shorter_sides)) for frames in data.held_out.values())
+        shorter = min(frames.typical_side for frames in data.held_out.values())
         side = max(data.crop_size, min(_SIDE, shorter // 4 * 4))
         # A step costs as much as translating about 12 crops.
         affordable = config.save_every * config.batch * data.crop_size**2 // (4 * side**2)
@@ -78,7 +78,7 @@ class Scorer:
         usable = [rows[np.isfinite(rows[:, -1])] for rows in spectra]
         if all(map(len, usable)):
             measures["spectrum_distance"] = compare_spectra(*(rows.mean(0) for rows in usable))["spectrum_distance"]
-        if self.data.is_paired and (errors := [e["psnr"] for e in map(against_truth, generated, self.real) if e]):
+        if self.data.IS_PAIRED and (errors := [e["psnr"] for e in map(against_truth, generated, self.real) if e]):
             measures["psnr"] = float(np.mean(errors))
         before, after, wanted = (
             np.mean([float(np.nanstd(image)) for image in images if np.isfinite(image).any()] or [0])

@@ -1,9 +1,10 @@
 """Translates arrays, tensors and files with a trained model."""
 
+import dataclasses
 import itertools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, overload
 
@@ -16,11 +17,12 @@ from ..common.errors import UserError, raise_together
 from ..common.limits import DEFAULT_TILE
 from ..common.parallel import read_each, run_ahead
 from ..images.files import suffix_for, write_raster
-from ..images.folders import find_images, match_by_name, unique_names
-from ..images.labels import Labels, read_labels, to_channels
+from ..images.folders import find_images, unique_names
+from ..images.image_set import open_set
+from ..images.labels import LabelReader, to_channels
 from ..images.pixels import filled, nearest_samples, resized, scaled_shape, to_tensor
 from ..images.ranges import Extent
-from ..images.raster import Image, Page, Raster, raster_from_array
+from ..images.raster import Image, Page, Raster
 from ..images.tiff import rescaled_geotags
 from ..model.saved import BEST_FILE, LAST_FILE, load_model, model_file
 from .module import Translation
@@ -87,11 +89,11 @@ class Translator:
             return self._translate_tensor(images, labels)
         shape = np.shape(images)
         if not (len(shape) == 4 or (len(shape) == 3 and shape[2] not in (1, 2, 3, 4))):
-            return self._translate_array(images, labels, "image")
+            return _to_array(self._translate_array(images, labels, "image"))
         if shape[0] == 0 or (labels is not None and len(labels) != shape[0]):
             raise UserError(f"a batch needs at least one image and as many label maps, but has the shape {shape}")
         maps = [None] * shape[0] if labels is None else labels
-        return np.stack([self._translate_array(images[i], maps[i], f"image {i}") for i in range(shape[0])])
+        return np.stack([_to_array(self._translate_array(images[i], maps[i], f"image {i}")) for i in range(shape[0])])
 
     def translate_files(
         self, source: str | Path, out: str | Path, labels: str | Path | None = None, overwrite: bool = False
@@ -106,26 +108,23 @@ class Translator:
             raise UserError(f"--out {out} lies in the input, where results would mix with it: choose another")
         paths = find_images(source)
         names = unique_names(paths, source)
-        partners = match_by_name(paths, source, Path(labels)) if labels else {}
+        channels_of = self._label_reader(source, Path(labels)) if labels else lambda _: None
         problems: list[UserError] = []
 
-        def read(path: Path) -> list[tuple[Path, Raster, Labels | None]]:
-            label_map = read_labels(partners[path]) if labels else None
-            pages = []
+        def read(path: Path) -> Iterator[tuple[Path, Raster, Image | None]]:
             for extent, raster in self.reader.read(path):
-                suffix = suffix_for(raster._replace(dtype=self.target.dtype))
-                result = out / (extent.page.name_after(names[path]) + suffix)
+                name = extent.page.name_after(names[path])
+                result = out / (name + suffix_for(raster._replace(dtype=self.target.dtype)))
                 if os.path.exists(result) and result.samefile(path):
                     raise UserError(f"{result} is the input itself: choose another --out")
                 if os.path.exists(result) and not overwrite:
                     raise UserError(f"{result} exists: choose another --out, or add --overwrite")
-                pages.append((result, raster, self._checked(extent, label_map, partners.get(path, path))))
-            return pages
+                self._check_units(extent)
+                yield result, raster, channels_of(extent.page)
 
         def translated() -> Iterator[tuple[Path, Raster]]:
-            for pages in read_each(read, paths, "Translating", problems):
-                for result, raster, channels in pages:
-                    yield result, self._translate_raster(raster, channels)
+            for result, raster, channels in read_each(read, paths, "Translating", problems):
+                yield result, self._translate_raster(raster, channels)
 
         def write(job: tuple[Path, Raster]) -> bool:
             try:
@@ -151,29 +150,36 @@ class Translator:
             )
             raise UserError(f"this model was trained {wanted}")
 
-    def _checked(self, extent: Extent, labels: Labels | None, labels_path: Path) -> Labels | None:
-        """Checks an image's units, and returns its labels as channel numbers."""
-        self.source.check(extent, f"train a model whose {self._range_flag} holds it")
-        if labels is None:
-            return None
-        extent.check_same_size(labels_path, labels.shape)
-        return to_channels(labels, self.units.classes, labels_path)
+    def _label_reader(self, source: Path, labels: Path) -> Callable[[Page], Image | None]:
+        """Returns a function that gives the labels of an image in `source`, as channel numbers."""
+        images, maps = open_set(source, self.reader), open_set(labels, LabelReader(rules=self.units.reading))
+        if labels.is_file() and len(images) == len(maps):  # then their names need not agree
+            images = dataclasses.replace(images, names=maps.names)
+        index_of = {extent.page: i for extent, i in zip(images.extents, images.partners_in(maps), strict=True)}
+        return lambda page: to_channels(
+            maps.read(index_of[page]), self.units.classes, maps.extents[index_of[page]].page
+        )
 
-    def _translate_raster(self, raster: Raster, channels: Labels | None) -> Raster:
-        """Translates an image that the model's reader has read, with the labels that `_checked` returned."""
+    def _check_units(self, extent: Extent) -> None:
+        self.source.check(extent, f"train a model whose {self._range_flag} holds it")
+
+    def _translate_raster(self, raster: Raster, channels: Image | None) -> Raster:
+        """Translates an image that the model's reader has read, with its labels as channel numbers."""
         result = _to_array(self._translate_image(raster.image, channels))
         down, across = (raster.image.shape[axis] / result.shape[axis] for axis in (0, 1))
         geotags = raster.geotags and rescaled_geotags(raster.geotags, down, across)
         return Raster(result, self.target.dtype, geotags, raster.nodata)
 
-    def _adopt(self, image: Any, labels: Any, name: str) -> tuple[Image, Labels | None]:
-        extent, raster = self.reader.adopt(raster_from_array(image, name), Page(Path(name)))
+    def _translate_array(self, array: Any, labels: Any, name: str) -> Tensor:
+        extent, image = self.reader.adopt_array(array, name)
         if extent.has_missing and extent.dtype == "float32":  # only floats can hold NaN, whatever the model's type
             extent = extent._replace(dtype=self.source.dtype)
-        return raster.image, self._checked(extent, None if labels is None else np.asarray(labels), Path("labels"))
-
-    def _translate_array(self, image: Any, labels: Any, name: str) -> Image:
-        return _to_array(self._translate_image(*self._adopt(image, labels, name)))
+        self._check_units(extent)
+        if labels is None:
+            return self._translate_image(image, None)
+        if np.shape(labels) != image.shape[:2]:
+            raise UserError(f"{name} is {extent.size}, but its labels have the shape {np.shape(labels)}")
+        return self._translate_image(image, to_channels(np.asarray(labels), self.units.classes, "labels"))
 
     def _translate_tensor(self, images: Tensor, labels: Any) -> Tensor:
         if not 2 <= images.ndim <= 4 or images.numel() == 0 or images.shape[-3:-2] not in ((), (1,), (3,)):
@@ -190,13 +196,13 @@ class Translator:
         for i, (frame, label_map) in enumerate(zip(batch, maps, strict=True)):
             # The units are checked on a copy on the host, by the same code that checks files.
             array = (frame.float() if frame.is_floating_point() else frame).permute(1, 2, 0).squeeze(2).cpu().numpy()
-            results.append(self._translate_image(*self._adopt(array, label_map, f"image {i}")).to(images.device))
+            results.append(self._translate_array(array, label_map, f"image {i}").to(images.device))
         if len({result.dtype for result in results}) > 1:
             results = [result.float() for result in results]
         return torch.cat(results).squeeze(tuple(range(4 - images.ndim)))
 
     @torch.no_grad()
-    def _translate_image(self, array: Image, channels: Labels | None) -> Tensor:
+    def _translate_image(self, array: Image, channels: Image | None) -> Tensor:
         """Returns (1, C, H, W), made with the next noise of the seed."""
         height, width = scaled_shape(array.shape, self.units.reading.resize)
         place = self.device if height * width <= self.tile**2 else torch.device("cpu")

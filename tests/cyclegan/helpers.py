@@ -43,7 +43,7 @@ def write_folder(folder, images):
 
 
 def read(path):
-    (raster,) = read_pages(path).values()
+    ((_, raster),) = read_pages(path)
     return raster.image
 
 

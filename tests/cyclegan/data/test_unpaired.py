@@ -34,7 +34,9 @@ def open_data(root, infrared=None, **flags):
 def test_a_16_bit_ramp_has_full_contrast(tmp_path):
     data = open_data(tmp_path, {"ramp.png": RAMP, "dropped frame.png": 0 * RAMP})
     assert data.units.domains["B"] == Domain("uint16", 7000, 9000, headroom=0.5)
-    crop = data.units.encoder("B").encode(data.crop((data.train["A"][0], data.train["B"][1]), None)[1])
+    crop = data.units.encoder("B").encode(
+        data.crop((data.frame(data.train["A"], 0), data.frame(data.train["B"], 1)), None)[1]
+    )
     assert (crop.min(), crop.max()) == (-1, 1)
 
 
@@ -56,8 +58,8 @@ def test_a_mixed_and_cluttered_folder(tmp_path):
     with pytest.warns(Note, match="skipped: 1 .txt$"):
         data = open_data(tmp_path, cache_gib=0)
     assert [extent.page.path.name for extent in data.train["A"].extents] == ["a.JPG", "alpha.png", "b.jpg", "ü 温.png"]
-    assert all(np.array_equal(data.train["A"][index][0], grey) for index in (1, 3))
-    assert [data.train["B"][index][0, 0, 0].item() for index in range(3)] == [7000, 7001, 7002]
+    assert all(np.array_equal(data.frame(data.train["A"], index)[0], grey) for index in (1, 3))
+    assert [data.frame(data.train["B"], index)[0, 0, 0].item() for index in range(3)] == [7000, 7001, 7002]
 
 
 def test_false_colour_needs_its_flag(tmp_path):
@@ -118,7 +120,7 @@ def test_missing_folders_are_named(tmp_path):
 
 
 def test_resizing_keeps_the_shape(tmp_path):
-    assert open_data(tmp_path, {"b.png": noise(10, 20)}, resize=30).train["B"][0].shape[1:] == (30, 60)
+    assert open_data(tmp_path, {"b.png": noise(10, 20)}, resize=30).load(0)[1].shape[1:] == (30, 60)
 
 
 def test_small_frames_keep_their_scale(tmp_path):
@@ -127,7 +129,9 @@ def test_small_frames_keep_their_scale(tmp_path):
     write_folder(tmp_path / "trainB", frames)
     with pytest.warns(Note, match="120 pixels a side"):
         data = open_data(tmp_path, size=256)
-    whole, tiny = (data.crop((data.train["A"][0], data.train["B"][index]), None)[1][0] for index in (0, 2))
+    whole, tiny = (
+        data.crop((data.frame(data.train["A"], 0), data.frame(data.train["B"], index)), None)[1][0] for index in (0, 2)
+    )
     assert np.array_equal(whole, frames["a.png"][1:121, 20:140])
     assert np.array_equal(tiny[:10, :20], frames["tiny.png"])
     assert tiny.isnan().sum() == 120**2 - 200

@@ -23,7 +23,7 @@ def test_16_bits_with_alpha(tmp_path, suffix, channels):
     (tmp_path / f"a.{suffix}").write_bytes(
         {"png": imagecodecs.png_encode, "jp2": imagecodecs.jpeg2k_encode}[suffix](samples)
     )
-    (raster,) = files.read_pages(tmp_path / f"a.{suffix}").values()
+    ((_, raster),) = files.read_pages(tmp_path / f"a.{suffix}")
     assert raster.dtype == "uint16"
     assert np.array_equal(
         np.atleast_3d(raster.image), np.where(HOLES[..., None], np.nan, samples[..., :-1]), equal_nan=True
@@ -79,7 +79,7 @@ def test_what_surrounds_the_scene_is_missing(tmp_path, image, scene):
 
 def test_a_black_background_in_a_render_is_kept(tmp_path):
     write_image(tmp_path / "a.png", np.hstack([0 * COUNTS, COUNTS]))
-    assert not Reader().read(tmp_path / "a.png")[0][0].has_missing
+    assert not next(Reader().read(tmp_path / "a.png"))[0].has_missing
 
 
 def test_the_true_cause_is_named(tmp_path, monkeypatch):
@@ -120,9 +120,9 @@ def test_camera_files(name, wanted):
     path = REAL_DATA / "cameras" / name
     if isinstance(wanted, str):
         with pytest.raises(UserError, match=f"{name}.*{wanted}"):
-            Reader(infrared=True).read(path)
+            next(Reader(infrared=True).read(path))
         return
-    pages = Reader(infrared=True).read(path)
+    pages = [*Reader(infrared=True).read(path)]
     image = pages[0][1].image
     assert (len(pages), image.shape, image.dtype.name) == wanted[:3]
     assert (image.min(), image.max()) == pytest.approx(wanted[3:], abs=0.01)

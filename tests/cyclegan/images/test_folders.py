@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cyclegan.common.errors import Note, UserError
-from cyclegan.images.folders import find_images, find_subfolder
+from cyclegan.images.folders import find_images, find_layout
 
 from ..helpers import noise, write_folder
 
@@ -30,4 +30,4 @@ def test_other_files_are_counted_aloud(tmp_path):
 def test_a_dangling_link_is_named(tmp_path):
     (tmp_path / "testB").symlink_to(tmp_path / "unmounted")
     with pytest.raises(UserError, match=r"testB is a link to .*unmounted"):
-        find_subfolder(tmp_path, "testB")
+        find_layout(tmp_path)

@@ -43,7 +43,7 @@ def test_every_layout_gives_the_same_values(tmp_path_factory, dtype, bands, alph
     stored = samples[..., 0] if samples.shape[2] == 1 else np.moveaxis(samples, 2, 0) if planar else samples
     path = tmp_path_factory.getbasetemp() / "layout.tif"
     tifffile.imwrite(path, stored, photometric="rgb" if rgb else "minisblack", **options)
-    (raster,) = read_pages(path).values()
+    ((_, raster),) = read_pages(path)
     assert raster.dtype == ("float32" if "float" in dtype else dtype)
     assert np.array_equal(
         np.atleast_3d(raster.image), np.where(HOLES[..., None] & bool(alpha), np.nan, image), equal_nan=True
@@ -76,18 +76,18 @@ def test_overviews_and_masks_are_no_images(tmp_path):
 def test_each_frame_of_a_stack_is_read_and_a_cut_one_is_refused(tmp_path, options):
     path, stack = tmp_path / "a.tif", np.stack([DEGREES + i for i in range(5)])
     tifffile.imwrite(path, stack, **options)
-    assert np.array_equal([raster.image for raster in read_pages(path).values()], stack)
-    assert np.array_equal(next(iter(read_pages(path, 3).values())).image, stack[3])
+    assert np.array_equal([raster.image for _, raster in read_pages(path)], stack)
+    assert np.array_equal(next(read_pages(path, 3))[1].image, stack[3])
     path.write_bytes(path.read_bytes()[: stack.nbytes * 7 // 10])
     with pytest.raises(UserError, match="cut off"):
-        read_pages(path)
+        list(read_pages(path))
 
 
 def test_a_frame_beyond_2_gib_is_read(tmp_path):
     stack = tifffile.memmap(tmp_path / "a.tif", shape=(1100, 1024, 1024), dtype="uint16")  # a sparse file
     stack[-1, :32, :40] = noise()
     stack.flush()
-    assert np.array_equal(next(iter(read_pages(tmp_path / "a.tif", 1099).values())).image[:32, :40], noise())
+    assert np.array_equal(next(read_pages(tmp_path / "a.tif", 1099))[1].image[:32, :40], noise())
 
 
 @pytest.mark.parametrize("bits", [12, 14])
@@ -107,7 +107,7 @@ def test_white_as_zero_has_one_polarity(tmp_path, dtype):
     assert np.array_equal(read(tmp_path / "a.tif"), noise(dtype=dtype))
 
 
-@pytest.mark.parametrize(("mode", "compression"), [("P", None), ("CMYK", None), ("YCbCr", "jpeg"), ("RGB", "jpeg")])
+@pytest.mark.parametrize(("mode", "compression"), [("P", None), ("YCbCr", "jpeg"), ("RGB", "jpeg")])
 def test_other_colour_spaces_are_pillows_rgb(tmp_path, mode, compression):
     Image.fromarray(np.dstack([noise(seed=i) for i in range(3)])).convert(mode).save(
         tmp_path / "a.tif", compression=compression
@@ -118,4 +118,17 @@ def test_other_colour_spaces_are_pillows_rgb(tmp_path, mode, compression):
 def test_six_bands_are_named(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.dstack([DEGREES] * 6), photometric="minisblack", planarconfig="contig")
     with pytest.raises(UserError, match="has 6 bands"):
+        read(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize(("mode", "name"), [("CMYK", "SEPARATED"), ("LAB", "CIELAB")])
+def test_print_colours_are_refused_by_name(tmp_path, mode, name):
+    Image.new(mode, (40, 32)).save(tmp_path / "a.tif")
+    with pytest.raises(UserError, match=f"neither grey nor RGB, but {name}"):
+        read(tmp_path / "a.tif")
+
+
+def test_2_bits_are_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", noise(high=4), bitspersample=2)
+    with pytest.raises(UserError, match="only 2 bits"):
         read(tmp_path / "a.tif")
