@@ -10,16 +10,6 @@ if not __package__:  # run as a script: import the checkout that it lies in
 
 from cyclegan.cli import running_command
 
-HEADLINES = (
-    "detector_accuracy",
-    "spectrum_distance",
-    "histogram_distance",
-    "level_slope",
-    "edge_agreement",
-    "psnr",
-    "ssim",
-)
-
 
 def titles_of(folders: list[Path]) -> dict[str, Path]:
     """Names the folders by the shortest ends of their paths that tell them apart."""
@@ -64,18 +54,19 @@ def main() -> None:
     out, folders, options["intensity_range"] = (options.pop(name) for name in ("out", "generated", "range"))
     with running_command():
         from cyclegan.evaluation import evaluate, verdict_on, write_report
-        from cyclegan.evaluation.documents import METRIC_TITLES
-        from cyclegan.evaluation.report import report_folder
+        from cyclegan.evaluation.documents import check_folder
+        from cyclegan.evaluation.measures import DISTANCES, MEASURES
+        from cyclegan.evaluation.report import TABLE
 
-        report_folder(out)  # refuses a wrong folder before the work
+        check_folder(out, TABLE)  # refuses a wrong folder before the work
         evaluation = evaluate(generated=titles_of(folders), **options)
         write_report(evaluation, out)
     for name in evaluation.generated:
         print(textwrap.fill(f"{name}: {verdict_on(evaluation, name)}", 100, break_on_hyphens=False), end="\n\n")
-    for metric in HEADLINES:
+    for metric in (*DISTANCES, "psnr"):
         found = [f"{name} {m.metrics[metric].value:.3f}" for name, m in evaluation.sets.items() if metric in m.metrics]
         if found:
-            print(f"{METRIC_TITLES[metric]}: {', '.join(found)}")
+            print(f"{MEASURES[metric].title}: {', '.join(found)}")
     print(f"The report is {out / 'report.html'}.")
 
 

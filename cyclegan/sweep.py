@@ -14,7 +14,6 @@ from cyclegan.cli import add_flags, running_command
 from cyclegan.config import CycleConfig
 
 SET_BY_THE_SWEEP = "data", "preset", "seed", "device", "ssim_weight", "windows", "window_weights", "w_m", "w_s", "w_c"
-SHOWN = "detector_accuracy", "spectrum_distance", "histogram_distance"
 
 
 def main() -> None:
@@ -40,13 +39,14 @@ def main() -> None:
     flags = vars(parser.parse_args())
     own = [flags.pop(name) for name in ("out", "seeds", "presets", "devices", "paired")]
     with running_command():
+        from cyclegan.evaluation.measures import DISTANCES
         from cyclegan.study.sweep import sweep
 
         ranking, summary, failed = sweep(flags, *own)
     print("\n".join(summary))
     print(f"\n{'':22}{'detector':>10}{'spectrum (dB)':>15}{'histogram':>11}  faults")
     for row in ranking:
-        detector, spectrum, histogram = (row.means.get(metric, float("nan")) for metric in SHOWN)
+        detector, spectrum, histogram = (row.means.get(metric, float("nan")) for metric in DISTANCES)
         print(f"{row.name:22}{detector:10.2f}{spectrum:15.2f}{histogram:11.2f}  {', '.join(row.faults)}")
     print(f"The report is {own[0] / 'report.html'}.")
     if failed:

@@ -16,43 +16,11 @@ from ..common.errors import UserError
 from ..images.files import encode_png
 from ..images.pixels import resized
 from ..images.raster import Image
+from .measures import MEASURES
 
-METRIC_TITLES = {
-    "slope": "Slope of the spectrum",
-    "departure_from_line": "Departure from a straight line (dB)",
-    "spectrum_distance": "Spectrum distance (dB)",
-    "low_band_distance": "Low-band distance (dB)",
-    "high_band_distance": "High-band distance (dB)",
-    "high_band_excess": "High-band power above real (dB)",
-    "detector_accuracy": "Detector accuracy",
-    "histogram_distance": "Histogram distance",
-    "level_slope": "Slope of output level on input level",
-    "noise": "Noise",
-    "column_striping": "Column striping",
-    "row_striping": "Row striping",
-    "target_contrast": "Contrast of small hot targets",
-    "targets_kept": "Targets' contrast over the source's",
-    "targets_against_truth": "Targets' contrast over the true one",
-    "blank_share": "Share of blank images",
-    "vertical_trend": "Top of the frame above the bottom",
-    "truth_correlation": "Correlation with the true image",
-    "neighbour_accuracy": "Nearest-neighbour accuracy",
-    "frechet_dinov2": "Fréchet distance, DINOv2-small",
-    "kernel_dinov2": "Kernel distance, DINOv2-small",
-    "brightness": "Brightness",
-    "contrast": "Contrast",
-    "source_ssim": "SSIM with the source",
-    "edge_agreement": "Edge agreement",
-    "correlation": "Correlation with the source",
-    "inverted_share": "Share of images inverted",
-    "cycle_ssim": "SSIM of the cycle",
-    "psnr": "PSNR (dB)",
-    "ssim": "SSIM with the true image",
-    "mean_absolute_error": "Mean absolute error",
-}
 FIGURES, SAMPLES = "figures", "samples"
 PICTURE_SIDE = 384
-_GENERATOR_TAG = '<meta name="generator" content="fused_ssim">'
+_GENERATOR_TAG = b'<meta name="generator" content="fused_ssim">'
 
 
 def provenance(settings: dict[str, Any]) -> dict[str, Any]:
@@ -80,44 +48,30 @@ def _number(value: float) -> str:
     return f"{value:.{digits}f}".replace("-", "\N{MINUS SIGN}")
 
 
-class ReportFolder:
-    """A report may replace an earlier one of its `kind`, but not files of the same names from elsewhere.
+def check_folder(out: Path, table: str) -> None:
+    """Refuses a folder in which a report would replace anything but an earlier one with this CSV `table`."""
+    page = out / "report.html"
+    if not (page.is_file() and _GENERATOR_TAG in page.read_bytes()[:500] and (out / table).exists()):
+        for path in (out / name for name in (page.name, "metrics.json", table, FIGURES, SAMPLES)):
+            if path.exists():
+                raise UserError(
+                    f"{path} is not from an earlier report like this, and would be lost: choose another --out"
+                )
 
-    The kind is "evaluation" or "sweep", and `table` is the name of its CSV file.
-    """
 
-    def __init__(self, out: Path, kind: str, table: str) -> None:
-        self.out, self.kind, page = out, kind, out / "report.html"
-        if kind != "sweep" and (out / "sweep.json").exists():
-            raise UserError(f"{out} is a sweep's folder, whose report would be lost: choose another --out")
-        if not (page.is_file() and _GENERATOR_TAG.encode() in page.read_bytes()[:500]):
-            for path in page, out / "metrics.json", out / table, *self._pictures():
-                if path.exists():
-                    raise UserError(f"{path} is not from an earlier report, and would be lost: choose another --out")
-
-    def _pictures(self) -> list[Path]:
-        names = "spectrum", "detector", "tone", "sensor", "targets", "embedding"
-        return [*(self.out / FIGURES / f"{name}.svg" for name in names), *self.out.glob(f"{SAMPLES}/set*-image*-*.png")]
-
-    def begin(self) -> None:
-        """Marks the folder as a report's, and removes the figures and samples of an earlier one."""
-        write_atomically(self.out / "report.html", f"{_GENERATOR_TAG}This report is not finished.".encode())
-        for path in self._pictures():
-            path.unlink(missing_ok=True)
-
-    def write_page(self, figures: dict[str, bytes], **content: Any) -> None:
-        """Writes each SVG figure by its name, and the page, which holds them too. `content` fills its template."""
-        for name, svg in figures.items():
-            write_atomically(self.out / FIGURES / f"{name}.svg", svg, durable=False)
-        environment = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-        )
-        environment.filters["number"] = _number
-        urls = {name: _data_url("svg+xml", svg) for name, svg in figures.items()}
-        page = environment.get_template(f"{self.kind}.html").render(titles=METRIC_TITLES, figures=urls, **content)
-        write_atomically(self.out / "report.html", page.encode(errors="replace"))
+def write_page(out: Path, template: str, figures: dict[str, bytes], **content: Any) -> None:
+    """Writes the page, which holds each SVG figure, and those figures by their names. `content` fills the template."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["number"] = _number
+    urls = {name: _data_url("svg+xml", svg) for name, svg in figures.items()}
+    page = environment.get_template(template).render(measures=MEASURES, figures=urls, **content)
+    write_atomically(out / "report.html", page.encode(errors="replace"))
+    for name, svg in figures.items():
+        write_atomically(out / FIGURES / f"{name}.svg", svg, durable=False)
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:

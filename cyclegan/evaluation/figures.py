@@ -12,6 +12,7 @@ import numpy as np
 
 from ..common.atomic import write_atomically
 from .embedding import some_of
+from .measures import MEASURES
 from .results import BASELINE, REAL, SOURCE, Evaluation
 from .spectrum import BAND_EDGE, FREQUENCIES, Values
 
@@ -135,8 +136,9 @@ def tone_figure(evaluation: Evaluation) -> Any:
 
 
 @_svg
-def bar_figure(evaluation: Evaluation, titles: dict[str, str]) -> Any:
-    """Draws a panel for each metric in `titles`, with each set's value and its interval."""
+def bar_figure(evaluation: Evaluation, section: str) -> Any:
+    """Draws a panel for each measure of a section, with each set's value and its interval."""
+    titles = {name: measure.title for name, measure in MEASURES.items() if measure.section == section}
     figure, axes = _panels(len(titles), 3, 0.6 + 0.3 * len(evaluation.sets), sharey=True)
     for panel, (metric, title) in zip(axes, titles.items(), strict=True):
         for row, (name, (colour, _, _)) in enumerate(_styled(evaluation.sets)):

@@ -10,18 +10,14 @@ from ..common.atomic import write_atomically, write_json
 from ..common.parallel import spread_over
 from ..images.raster import Image
 from . import figures
-from .documents import METRIC_TITLES, SAMPLES, ReportFolder, eight_bit_png, picture, provenance, write_csv
+from .documents import SAMPLES, check_folder, eight_bit_png, picture, provenance, write_csv, write_page
 from .embedding import embed
 from .results import BASELINE, REAL, SOURCE, Evaluation, MeasuredSet
 from .spectrum import FREQUENCIES
 from .verdict import Verdict, verdict_on
 
 SHOWN = 3  # typical cases, and as many of the worst
-
-
-def report_folder(out: Path) -> ReportFolder:
-    """Returns the folder of an evaluation's report. It refuses one in which that would replace other files."""
-    return ReportFolder(out, "evaluation", "images.csv")
+TABLE = "images.csv"
 
 
 def _badness(evaluation: Evaluation, name: str) -> tuple[str, Any]:
@@ -95,24 +91,26 @@ def _as_json(measured: MeasuredSet, verdict: Verdict | None) -> dict[str, Any]:
 def write_report(evaluation: Evaluation, out: str | Path) -> None:
     """Writes report.html, metrics.json, images.csv, figures/ and samples/ into the folder `out`."""
     out, sets = Path(out), evaluation.sets
-    folder, real = report_folder(out), sets[REAL].images
+    check_folder(out, TABLE)
+    real = sets[REAL].images
     embeddings = embed({name: measured.points for name, measured in sets.items() if name != BASELINE})
     verdicts = {name: verdict_on(evaluation, name) for name in evaluation.generated}
 
-    def bars(*metrics: str) -> bytes:
-        return figures.bar_figure(evaluation, {metric: METRIC_TITLES[metric] for metric in metrics})
-
     drawn = {
         "spectrum": figures.spectrum_figure({name: m.spectra[m.has_spectrum] for name, m in sets.items()}),
-        "detector": bars("detector_accuracy"),
+        "detector": figures.bar_figure(evaluation, "texture"),
         "tone": figures.tone_figure(evaluation),
-        "sensor": bars("noise", "column_striping", "row_striping"),
+        "sensor": figures.bar_figure(evaluation, "sensor"),
         **({"targets": figures.target_figure(evaluation)} if SOURCE in sets else {}),
         **({"embedding": figures.embedding_figure(embeddings)} if embeddings else {}),
     }
-    folder.begin()
+    for earlier in out.glob(f"{SAMPLES}/set*-image*-*.png"):
+        earlier.unlink()
+    write_csv(out / TABLE, _image_rows(evaluation))
     examples = {real.names[index]: real[index] for index in spread_over(len(real), 2 * SHOWN)}
-    folder.write_page(
+    write_page(
+        out,
+        "evaluation.html",
         drawn,
         sets=sets,
         verdicts=verdicts,
@@ -126,4 +124,3 @@ def write_report(evaluation: Evaluation, out: str | Path) -> None:
         out / "metrics.json",
         {**provenance(evaluation.settings), "frequencies": FREQUENCIES.tolist(), "sets": described},
     )
-    write_csv(out / "images.csv", _image_rows(evaluation))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from ..evaluation.documents import METRIC_TITLES
+from ..evaluation.measures import MEASURES
 
 Scores = dict[str, dict[int, dict[str, float]]]  # by preset, seed and metric
 Side = str | float | tuple[str, ...]  # a preset or "source", a constant, or the best of several presets
@@ -62,7 +62,7 @@ def decide(claim: Claim, scores: Scores, source: dict[str, float]) -> Finding:
         return side, {seed: metrics[claim.metric] for seed, metrics in runs.items() if claim.metric in metrics}
 
     (higher_name, higher), (lower_name, lower) = by_seed(claim.higher), by_seed(claim.lower)
-    measured_as = f"{METRIC_TITLES[claim.metric]}: {higher_name} minus {lower_name}"
+    measured_as = f"{MEASURES[claim.metric].title}: {higher_name} minus {lower_name}"
     differences = [higher[seed] - lower[seed] for seed in higher if seed in lower]
     if len(differences) < 2:
         return Finding(

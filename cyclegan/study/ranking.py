@@ -6,11 +6,11 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ..evaluation import Evaluation, Verdict, verdict_on
+from ..evaluation.measures import DISTANCES, MEASURES
 from ..evaluation.results import BASELINE, REAL, SOURCE
 from .claims import Scores
 
 _GRAVE = {"blank", "negative", "scrambled"}  # faults that a good spectrum cannot make up for
-_MORE_IS_BETTER = "psnr", "edge_agreement"
 
 
 class Run(NamedTuple):
@@ -35,8 +35,7 @@ class Row(NamedTuple):
 
 def ranked_metrics(evaluation: Evaluation) -> list[str]:
     """Returns the metrics that decide the ranking. The spectrum alone cannot, since the default trains on it."""
-    fidelity = "psnr" if evaluation.settings["paired"] else "edge_agreement"
-    return ["detector_accuracy", "spectrum_distance", "histogram_distance", fidelity]
+    return [*DISTANCES, "psnr" if evaluation.settings["paired"] else "edge_agreement"]
 
 
 def values_of(evaluation: Evaluation, name: str) -> dict[str, float]:
@@ -78,11 +77,12 @@ def rank(scores: Scores, evaluation: Evaluation) -> tuple[list[Row], list[str]]:
         rows.append(Row(preset, len(seeds), means, spreads, faults))
 
     places = sum(
-        rankdata([(-1 if m in _MORE_IS_BETTER else 1) * row.means[m] if m in row.means else np.inf for row in rows])
+        rankdata(
+            [(-1 if MEASURES[m].more_is_better else 1) * row.means[m] if m in row.means else np.inf for row in rows]
+        )
         for m in ranked_metrics(evaluation)
     )
     rows = [rows[i] for i in np.lexsort((places, [bool(_GRAVE & set(row.faults)) for row in rows]))]
     yardsticks = {"untouched source": SOURCE, BASELINE: BASELINE, "real against real": REAL}
-    return rows + [Row(title, 0, values_of(evaluation, name), {}, []) for title, name in yardsticks.items()], _summary(
-        rows, verdicts
-    )
+    last_rows = [Row(title, 0, values_of(evaluation, name), {}, []) for title, name in yardsticks.items()]
+    return rows + last_rows, _summary(rows, verdicts)

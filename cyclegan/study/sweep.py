@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from ..common.atomic import read_json, write_json
 from ..common.errors import UserError
 from ..config import CycleConfig, Flags, flag
 from ..data.dataset import Data
 from ..data.unpaired import UnpairedData
 from ..evaluation import evaluate
+from ..evaluation.documents import check_folder
 from ..evaluation.pairs import similarity
 from ..images.image_set import open_set
 from ..images.pixels import to_grey
@@ -29,19 +29,14 @@ from ..training.folder import TRANSLATED, lacks_translations
 from ..training.stopping import say, stop_requests
 from ..translation import Translator
 from .ranking import Row, Run
-from .report import write_sweep_report
+from .report import TABLE, write_sweep_report
 
-SETTINGS_FILE, CYCLE_FILE = "sweep.json", "cycle.json"
 _MOST_CYCLES = 30
 
 
 def _check_folder(out: Path, flags: Flags, runs: list[Run]) -> None:
     """Runs are comparable only if each was trained as this sweep would train it."""
-    path = out / SETTINGS_FILE
-    if path.is_file():
-        read_json(path, "replace its contents with {}, since each run holds its own settings")
-    elif out.exists() and any(out.iterdir()):
-        raise UserError(f"{out} is in use, and nothing in it was changed: choose another --out")
+    check_folder(out, TABLE)
     for run in runs:
         if saved_step(out / str(run)):
             stored = CycleConfig(**load_description(out / str(run) / CHECKPOINT_FILE, "checkpoint")["config"])
@@ -117,16 +112,13 @@ def _cycle_ssim(folder: Path, data: Data, device: str) -> float:
     """Returns the mean SSIM of F(G(x)) with x. It also completes the run's translations, if a stop cut them short."""
     if lacks_translations(folder, data):
         Translator(folder, device=device).translate_files(data.layout.test["A"], folder / TRANSLATED, overwrite=True)
-    if not (folder / CYCLE_FILE).is_file():
-        back = Translator(folder, "BtoA", device, noise=0)
-        source = data.held_out["A"].on(back.target)
-        made = open_set(folder / TRANSLATED, Reader(), most=_MOST_CYCLES)
-        scores = [
-            similarity(source.domain.to_unit_range(to_grey(back(made.read(index)))), to_grey(source[partner]))
-            for index, partner in enumerate(made.partners_in(source))
-        ]
-        write_json(folder / CYCLE_FILE, {"ssim": float(np.nanmean(scores))})
-    return float(read_json(folder / CYCLE_FILE, "remove it")["ssim"])
+    back = Translator(folder, "BtoA", device, noise=0)
+    source, made = data.held_out["A"].on(back.target), open_set(folder / TRANSLATED, Reader(), most=_MOST_CYCLES)
+    scores = [
+        similarity(source.domain.to_unit_range(to_grey(back(made.read(index)))), to_grey(source[partner]))
+        for index, partner in enumerate(made.partners_in(source))
+    ]
+    return float(np.nanmean(scores))
 
 
 def sweep(
@@ -145,7 +137,7 @@ def sweep(
     data = UnpairedData(Path(flags["data"]), dataclasses.replace(config, cache_gib=0), torch.device("cpu"), None)
     if "A" not in data.layout.test:
         raise UserError(f"{config.data} has no testA, which the sweep translates to compare its runs")
-    write_json(out / SETTINGS_FILE, dataclasses.asdict(config))
+    out.mkdir(parents=True, exist_ok=True)
 
     devices = devices or [f"cuda:{index}" for index in range(torch.cuda.device_count())] or ["cpu"]
     cycle_ssims = {}

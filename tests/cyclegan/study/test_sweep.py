@@ -42,7 +42,6 @@ def test_a_sweep_outlives_a_failed_run_and_resumes(unpaired, tmp_path):
 
     (tmp_path / "l1-seed1").mkdir()
     (tmp_path / "l1-seed1/checkpoint.safetensors").write_text("damaged")
-    (tmp_path / "case3-seed0/cycle.json").unlink()
     next((tmp_path / "case3-seed0/translated").iterdir()).unlink()
     result = script("sweep.py", *arguments, "--steps", 3, "--seeds", 2, check=False)
     assert result.returncode == 1
@@ -63,15 +62,11 @@ def test_a_sweep_outlives_a_failed_run_and_resumes(unpaired, tmp_path):
     for changes, message in ({"steps": 4}, "--steps 3"), ({"data": str(tmp_path)}, f"--data {unpaired}"):
         with pytest.raises(UserError, match=f"trained with {message}"):
             sweep(flags | changes, tmp_path, 1, ["l1"])
-    with pytest.raises(UserError, match="sweep's folder"):
+    with pytest.raises(UserError, match="would be lost"):
         write_report(evaluate([noise()], [noise()]), tmp_path)
     resume(tmp_path / "l1-seed0", steps=5)
     with pytest.raises(UserError, match="l1-seed0 was trained with --steps 5"):
         sweep(flags, tmp_path, 1, ["l1"])
-    os.truncate(tmp_path / "sweep.json", 20)
-    with pytest.raises(UserError, match=r"sweep.json cannot be read.*\{\}"):
-        sweep(flags, tmp_path, 1, ["case3"])
-    (tmp_path / "sweep.json").write_text("{}")
     assert sweep(flags, tmp_path, 1, ["case3"], ["cpu"])[0][0].name == "case3"
 
 
