@@ -9,13 +9,12 @@ import types
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 from .common.errors import UserError
 from .common.limits import SMALLEST_CROP
 
 Flags = Mapping[str, Any]
-ConfigType = TypeVar("ConfigType", bound="Config")
 RUN, DATA, NETWORKS, LOSS, MACHINE = GROUPS = "the run", "the data", "the networks", "the loss", "speed and logging"
 
 
@@ -157,7 +156,7 @@ class Config(Reading):
         return {**recipe, **(cls.PHOTOGRAPH if flags.get("source") == "photograph" else {}), **preset}
 
     @classmethod
-    def from_flags(cls: type[ConfigType], flags: Flags, stored: Flags | None = None) -> ConfigType:
+    def from_flags(cls, flags: Flags, stored: Flags | None = None) -> Self:
         """Returns the settings of a new run. `flags` override another's `stored` settings, and those the defaults."""
         cls.check_names({**(stored or {}), **flags})
         if stored is not None:
@@ -169,7 +168,7 @@ class Config(Reading):
             flags = {**stored, **flags}
         return cls(**{**({} if flags.get("data") else cls.DEMO), **cls.implied_by(flags), **flags})
 
-    def resumed_with(self: ConfigType, flags: Flags) -> ConfigType:
+    def resumed_with(self, flags: Flags) -> Self:
         """Returns these settings with `flags` laid over them, which may change only the free ones."""
         self.check_names(flags)
         resumed = dataclasses.replace(self, **flags)

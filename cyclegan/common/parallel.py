@@ -6,18 +6,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 from tqdm import tqdm
 
 from .errors import UserError, raise_together
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 THREADS = min(8, os.cpu_count() or 1)
 
 
-def run_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def run_ahead[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yields `work(item)` for each item in order, from threads that keep only a few results waiting."""
     with ThreadPoolExecutor(THREADS) as pool:
         waiting: deque[Future[Result]] = deque()
@@ -29,12 +26,12 @@ def run_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator
             yield waiting.popleft().result()
 
 
-def with_progress(items: Iterable[Item], title: str, count: int) -> Iterator[Item]:
+def with_progress[Item](items: Iterable[Item], title: str, count: int) -> Iterator[Item]:
     """Yields the items, under a progress bar if they take over a second and a terminal shows it."""
     yield from tqdm(items, title, count, leave=False, delay=1, disable=None)
 
 
-def read_each(
+def read_each[Result](
     read: Callable[[Path], Iterable[Result]], paths: list[Path], title: str, problems: list[UserError] | None = None
 ) -> Iterator[Result]:
     """Yields all that `read(path)` yields for each file, under a progress bar with this `title`.

@@ -116,7 +116,7 @@ def _contrast(crops: torch.Tensor, domain: Domain) -> float:
 def _profile(pixels: Image, domain: Domain, degree: int) -> list[float]:
     rows = _known_mean(_in_network_units(pixels, domain), (0, 2))
     heights, known = 1 - (2 * np.arange(GRID) + 1) / GRID, np.isfinite(rows)
-    return list(np.polyfit(heights[known], rows[known], min(degree, known.sum() - 1)).tolist())
+    return list(np.polyfit(heights[known], rows[known], min(degree, int(known.sum()) - 1)).tolist())
 
 
 def _calibrated(

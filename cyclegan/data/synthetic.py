@@ -79,13 +79,13 @@ def draw_scene(rng: np.random.Generator) -> Image:
 
 def _noise(rng: np.random.Generator, blur: float) -> Image:
     noise: Image = ndimage.gaussian_filter(rng.standard_normal((SIDE, SIDE)), blur)
-    return noise / noise.std()  # type: ignore[no-any-return]
+    return noise / noise.std()
 
 
 def render_clean(scene: Image) -> Image:
     """Returns a scene as an 8-bit render, with one flat shade for each material."""
     shades = np.array([material.shade for material in MATERIALS.values()])
-    return (255 * shades[scene]).round().astype(np.uint8)  # type: ignore[no-any-return]
+    return (255 * shades[scene]).round().astype(np.uint8)
 
 
 def radiance(scene: Image, rng: np.random.Generator) -> Image:

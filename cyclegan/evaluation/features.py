@@ -30,10 +30,6 @@ class FeatureExtractor:
         self.device = choose_device(None)
         try:
             self.model: torch.nn.Module = Dinov2Model.from_pretrained(weights)
-        except ImportError as error:  # which is how transformers declines a torch that is too old for it
-            raise UserError(
-                f"--features needs a later torch than {torch.__version__}, or an earlier transformers"
-            ) from error
         except (OSError, ValueError) as error:
             raise UserError(
                 f"DINOv2 could not be loaded from {weights}; --features also takes a folder: {error}"

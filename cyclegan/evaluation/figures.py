@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from .results import BASELINE, REAL, SOURCE, Evaluation
 from .spectrum import BAND_EDGE, FREQUENCIES, Values
 
 Style = tuple[str, str, str]  # a colour, a line and a marker
-Arguments = ParamSpec("Arguments")
 # These are Okabe and Ito's colours, which colour-blind readers can tell apart.
 _YARDSTICK_STYLES = {REAL: ("#000000", "--", "o"), SOURCE: ("#E69F00", ":", "s"), BASELINE: ("#009E73", "-.", "D")}
 _GENERATED_STYLES = [("#0072B2", "-", "^"), ("#D55E00", "-", "x"), ("#CC79A7", "-", "+"), ("#56B4E9", "-", "v")]
@@ -30,7 +29,7 @@ _SETTINGS: Any = {
 }
 
 
-def _svg(draw: Callable[Arguments, Any]) -> Callable[Arguments, bytes]:
+def _svg[**Arguments](draw: Callable[Arguments, Any]) -> Callable[Arguments, bytes]:
     """Turns a function that returns a figure into one that returns its file, with a legend on top."""
 
     @functools.wraps(draw)

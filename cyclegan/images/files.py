@@ -104,8 +104,10 @@ def suffix_for(raster: Raster) -> str:
 def encode_png(image: Image) -> bytes:
     """Returns a PNG of an 8-bit or 16-bit array of shape (H, W) or (H, W, channels)."""
     # Run lengths of the differences along a row compress sensor noise as well as slower settings do.
-    options = {"level": 1, "filter": imagecodecs.PNG.FILTER.SUB, "strategy": imagecodecs.PNG.STRATEGY.RLE}
-    return bytes(imagecodecs.png_encode(np.ascontiguousarray(image), **options))
+    png = imagecodecs.PNG
+    return bytes(
+        imagecodecs.png_encode(np.ascontiguousarray(image), 1, filter=png.FILTER.SUB, strategy=png.STRATEGY.RLE)
+    )
 
 
 def write_raster(path: Path, raster: Raster) -> None:

@@ -5,7 +5,6 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from ..common.errors import UserError, raise_together
 from ..common.parallel import read_each, run_ahead, spread_over, with_progress
@@ -16,7 +15,6 @@ from .raster import Image
 from .reader import Reader
 
 Images = str | Path | Sequence[Image] | Image  # a folder, or arrays
-Result = TypeVar("Result")
 _AS_THEY_ARE = Domain("float32", 0, 1)
 
 
@@ -40,7 +38,7 @@ class ImageSet:
         """Returns the same images on the scale of this domain."""
         return dataclasses.replace(self, domain=domain)
 
-    def each(self, work: Callable[[int], Result], doing: str) -> Iterator[Result]:
+    def each[Result](self, work: Callable[[int], Result], doing: str) -> Iterator[Result]:
         """Yields `work(index)` for each image, from threads, under a progress bar that says what it is `doing`."""
         return with_progress(run_ahead(work, range(len(self))), f"{doing} {self.title}", len(self))
 

@@ -166,7 +166,7 @@ def encode_tiff(raster: Raster, values: Image, missing: Image) -> bytes:
     if missing.any() or raster.nodata is not None:
         nodata = _nodata_for(values.dtype, raster.nodata)
         if values.dtype.kind == "f":
-            neighbour = np.nextafter(np.float32(nodata), np.float32(np.inf))
+            neighbour = float(np.nextafter(np.float32(nodata), np.float32(np.inf)))
         else:
             neighbour = nodata + (1 if nodata < np.iinfo(values.dtype).max else -1)
         values = values.copy()

@@ -6,13 +6,11 @@ Only the process of rank 0 touches the run folder, so machines need not share it
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-
-Value = TypeVar("Value")
 
 
 def rank() -> int:
@@ -25,7 +23,7 @@ def world_size() -> int:
     return dist.get_world_size() if dist.is_initialized() else 1
 
 
-def from_rank_0(value: Value) -> Value:
+def from_rank_0[Value](value: Value) -> Value:
     """Returns the first process's `value` in every process."""
     box = [value]
     if world_size() > 1:
@@ -33,7 +31,7 @@ def from_rank_0(value: Value) -> Value:
     return box[0]
 
 
-def gather(value: Value) -> list[Value]:
+def gather[Value](value: Value) -> list[Value]:
     """Returns every process's `value`, in the order of the ranks."""
     values: list[Any] = [value] * world_size()
     if world_size() > 1:

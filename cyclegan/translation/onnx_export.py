@@ -88,8 +88,6 @@ def export_onnx(translator: Translator, out: Path, overwrite: bool = False) -> t
             f"{translator.path} was trained with --resize, whose averaging over areas ONNX does not have: "
             "scale the images themselves, and train without that flag"
         )
-    if torch.__version__ < "2.7":
-        raise UserError(f"exporting needs torch 2.7 or later, but this is {torch.__version__}: upgrade torch")
     if out.exists() and not overwrite:
         raise UserError(f"{out} exists: choose another --out, or add --overwrite")
 

@@ -176,12 +176,8 @@ def test_a_generated_image_without_its_source_is_named(tmp_path):
 
 
 def test_feature_distances(tmp_path):
-    from transformers import Dinov2Config, Dinov2Model, is_torch_available
+    from transformers import Dinov2Config, Dinov2Model
 
-    if not is_torch_available():
-        with pytest.raises(UserError, match="needs a later torch"):
-            evaluate(synthetic_infrared(), synthetic_infrared(), features=str(tmp_path))
-        pytest.skip("this torch is too old for transformers")
     Dinov2Model(Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=1, patch_size=32)).save_pretrained(
         tmp_path
     )

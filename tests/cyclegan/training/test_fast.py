@@ -140,7 +140,6 @@ def test_one_process_trains_on_each_gpu_in_turn(unpaired, tmp_path, capsys):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="this torch has no fp32_precision")
 def test_a_programs_own_precision_is_left_alone(trained, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
     assert Translator(trained, device="cuda")(noise()).shape == noise().shape

@@ -1,15 +1,12 @@
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 
 from cyclegan.common.errors import UserError
 from cyclegan.translation import Translator
 from cyclegan.translation.onnx_export import export_onnx
 
 from ..helpers import read, script, train
-
-pytestmark = pytest.mark.skipif(torch.__version__ < "2.7", reason="this torch cannot export any size")
 
 
 def run(path, **inputs):
