@@ -1,4 +1,4 @@
-"""The fast way to a step's gradients: bfloat16, compiled networks and a CUDA graph. It checks itself."""
+"""The fast way to a step's gradients: bfloat16, compiled passes and a CUDA graph. It checks itself."""
 
 import functools
 from collections.abc import Callable
@@ -23,14 +23,21 @@ def fast_by_default(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
-def _in_bfloat16(network: nn.Module, device: torch.device, enabled: bool, compiled: bool) -> Network:
+def _in_bfloat16(network: nn.Module, device: torch.device, enabled: bool) -> Network:
     def call(*arguments: Any) -> Any:
         with torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False):
             return network(*arguments)
 
+    return call
+
+
+def _compiled(function: Network) -> Network:
+    def call(*arguments: Any) -> Any:
+        return function(*arguments)
+
     # torch compiles a code object at most 8 times, so earlier runs of this process must not share this one.
     call.__code__ = call.__code__.replace()
-    return torch.compile(call, dynamic=False) if compiled else call
+    return torch.compile(call, dynamic=False)
 
 
 def _disagreement(names: list[str], found: list[Tensor], rounded: list[Tensor], exact: list[Tensor]) -> str | None:
@@ -53,8 +60,8 @@ class FastPath:
         self._eager = eager
         self._on_gpu = device.type == "cuda"
         wrap = functools.partial(_in_bfloat16, device=device, enabled=not objective.needs_full_precision)
-        self._rounded = Differentiator(objective, functools.partial(wrap, compiled=False))
-        self._compiled = Differentiator(objective, functools.partial(wrap, compiled=True), self._on_gpu)
+        self._rounded = Differentiator(objective, wrap)
+        self._compiled = Differentiator(objective, wrap, _compiled, self._on_gpu)
         self._differentiate: Callable[[Batch], Gradients] = self._compiled
         self._calls = 0
 

@@ -19,19 +19,28 @@ class Gradients(NamedTuple):
 
 
 class Differentiator:
-    """Calls each network through `wrap(network)`.
+    """Calls each network through `wrap(network)`, and each of the objective's passes through `compiled(function)`.
 
     At batch 1, one direction does not fill a GPU. With `side_by_side`, each gets a stream of its own.
     """
 
-    def __init__(self, objective: Objective, wrap: Callable[[nn.Module], Network], side_by_side: bool = False) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        wrap: Callable[[nn.Module], Network] = lambda network: network,
+        compiled: Callable[[Network], Network] = lambda function: function,
+        side_by_side: bool = False,
+    ) -> None:
         self._objective = objective
         self._generators = {name: wrap(network) for name, network in objective.generators.items()}
         self._discriminators = {name: wrap(network) for name, network in objective.discriminators.items()}
+        self._encode = compiled(objective.encode)
+        self._generator_pass = compiled(objective.generator_pass)
+        self._discriminator_pass = compiled(objective.discriminator_pass)
         self._streams = [torch.cuda.Stream() for _ in self._discriminators if side_by_side]
 
     def __call__(self, batch: Batch) -> Gradients:
-        crops = self._objective.encode(batch)
+        crops = self._encode(batch)
         if self._streams:
             results = self._side_by_side(crops)
         else:
@@ -68,10 +77,13 @@ class Differentiator:
         source, target = direction[0], direction[-1]
         back = self._generators.get(f"{target}to{source}", self._generators[direction])
         networks = Networks(self._generators[direction], back, self._discriminators[direction])
-        terms, real, fake, measures = objective.generator_pass(direction, crops[source], crops[target], networks)
-        loss, logged = objective.discriminator_pass(direction, real, fake.detach(), networks.discriminator)
+        objective.discriminators.requires_grad_(False)  # or a compiled pass would compute their gradients too
+        terms, real, fake, measures = self._generator_pass(direction, crops[source], crops[target], networks)
+        objective.discriminators.requires_grad_(True)
+        loss, logged = self._discriminator_pass(direction, real, fake.detach(), networks.discriminator)
+        total = torch.stack([*terms.values()]).sum()
         return (
-            torch.autograd.grad(torch.stack([*terms.values()]).sum(), [*objective.generators.parameters()]),
+            torch.autograd.grad(total, [*objective.generators.parameters()], materialize_grads=True),
             torch.autograd.grad(loss, [*objective.discriminators[direction].parameters()]),
             {f"{direction}/{name}": value.detach() for name, value in (terms | logged | measures).items()},
         )

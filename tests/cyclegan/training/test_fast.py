@@ -89,7 +89,7 @@ def test_earlier_runs_do_not_use_up_the_compiler(monkeypatch):
 
     monkeypatch.setattr(torch, "compile", functools.partial(COMPILE, backend=count))
     for width in range(1, 13):
-        fast._in_bfloat16(torch.nn.Linear(2, width), torch.device("cpu"), True, compiled=True)(torch.ones(2))
+        fast._compiled(torch.nn.Linear(2, width))(torch.ones(2))
     assert len(compiled) == 12
 
 
