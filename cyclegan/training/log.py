@@ -1,4 +1,4 @@
-"""What a run shows and records on its way: the progress bar, metrics and sample grids."""
+"""What a run shows and records on its way: the progress bar, metrics and previews."""
 
 import dataclasses
 import json
@@ -9,23 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import PIL.Image
-import PIL.ImageDraw
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 from tqdm import tqdm
 
 from ..common.atomic import write_atomically, write_json
 from ..common.errors import UserError
 from ..config import Config
 from ..images.files import encode_png
+from ..images.raster import Image
 from .stopping import Forgiving
 
 CONFIG_FILE, METRICS_FILE, SAMPLES = "config.json", "metrics.jsonl", "samples"
 _SHOWN = "gan", "cycle", "reconstruction", "ssim", "discriminator", "critic", "correlation"
-_TITLE_HEIGHT, _TITLE_WIDTH = 14, 60
 
 
 def tensorboard_writer_type() -> Any:
@@ -75,23 +69,11 @@ class RunLog:
             for name, value in metrics.items():
                 self.board.add_scalar(name, value, step)
 
-    def show(self, step: int, columns: dict[str, Tensor], stretched: bool) -> None:
-        """Writes a grid with a row for each sample, from titled columns of shape (N, 1 or 3, H, W).
-
-        Their range is [-1, 1] or, if `stretched`, each image's own, so that a thin band can be seen.
-        """
-        cells = torch.stack([column.float().expand(-1, 3, -1, -1) for column in columns.values()], 1)
-        if stretched:
-            low, high = cells.amin((2, 3, 4), keepdim=True), cells.amax((2, 3, 4), keepdim=True)
-            cells = 2 * (cells - low) / (high - low).clamp_min(1e-9) - 1
-        cells = F.pad(cells.clamp(-1, 1), (1, max(1, _TITLE_WIDTH - cells.shape[-1]), 1, 1), value=1)
-        grid = F.pad(cells.permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2), (0, 0, _TITLE_HEIGHT, 0), value=1)
-        picture = PIL.Image.fromarray(((grid + 1) * 127.5).round().byte().permute(1, 2, 0).cpu().numpy())
-        for i, title in enumerate(columns):
-            PIL.ImageDraw.Draw(picture).text((i * cells.shape[-1] + 2, 1), title, "black")
-        write_atomically(self.run / SAMPLES / f"step-{step:07}.png", encode_png(np.array(picture)), durable=False)
+    def show(self, step: int, picture: Image) -> None:
+        """Writes a step's preview."""
+        write_atomically(self.run / SAMPLES / f"step-{step:07}.png", encode_png(picture), durable=False)
         if self.board:
-            self.board.add_image("samples", np.array(picture), step, dataformats="HWC")
+            self.board.add_image("samples", picture, step, dataformats="HWC")
 
     def close(self) -> None:
         """Ends the progress bar, and flushes TensorBoard's file."""

@@ -11,15 +11,14 @@ from ..common.errors import UserError
 from ..common.parallel import run_ahead
 from ..config import Config
 from ..data.dataset import Batch, Data
-from ..model.saved import Model
+from ..model.saved import LAST_FILE, Model
 from . import distributed
 from .checkpoint import save_checkpoint
 from .log import RunLog
+from .preview import preview
 from .scoring import Scorer
 from .step import Stepper
 from .stopping import stop_requests
-
-PREVIEWS = 4
 
 
 def learning_rate(config: Config, step: int, warm_up_steps: int) -> float:
@@ -50,7 +49,6 @@ class Loop:
 
     def __init__(self, run: Path, data: Data, stepper: Stepper, step: int) -> None:
         self.run, self.data, self.config, self.stepper, self.step = run, data, data.config, stepper, step
-        self.previews = stack([data.crop(data.load(position, held_out=True), None) for position in range(PREVIEWS)])
         self.scorer = Scorer(run, data) if distributed.rank() == 0 else None
         self.log: RunLog | None = None
         self.recent: list[torch.Tensor] = []
@@ -116,6 +114,4 @@ class Loop:
         save_checkpoint(self.run, self.step, self.config, stepper)
         self.saved_step = self.step
         if self.log:
-            with torch.no_grad():
-                columns = objective.preview(objective.encode_with_seed(self.previews, 0), stepper.exported)
-            self.log.show(self.step, columns, stretched=objective.is_thin_band)
+            self.log.show(self.step, preview(self.run / LAST_FILE, self.data))

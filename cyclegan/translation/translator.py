@@ -164,8 +164,7 @@ class Translator:
         self.source.check(extent, f"train a model whose {self._range_flag} holds it")
 
     def _translate_raster(self, raster: Raster, channels: Image | None) -> Raster:
-        """Translates an image that the model's reader has read, with its labels as channel numbers."""
-        result = _to_array(self._translate_image(raster.image, channels))
+        result = _to_array(self.translate_checked(raster.image, channels))
         down, across = (raster.image.shape[axis] / result.shape[axis] for axis in (0, 1))
         geotags = raster.geotags and rescaled_geotags(raster.geotags, down, across)
         return Raster(result, self.target.dtype, geotags, raster.nodata)
@@ -176,10 +175,10 @@ class Translator:
             extent = extent._replace(dtype=self.source.dtype)
         self._check_units(extent)
         if labels is None:
-            return self._translate_image(image, None)
+            return self.translate_checked(image, None)
         if np.shape(labels) != image.shape[:2]:
             raise UserError(f"{name} is {extent.size}, but its labels have the shape {np.shape(labels)}")
-        return self._translate_image(image, to_channels(np.asarray(labels), self.units.classes, "labels"))
+        return self.translate_checked(image, to_channels(np.asarray(labels), self.units.classes, "labels"))
 
     def _translate_tensor(self, images: Tensor, labels: Any) -> Tensor:
         if not 2 <= images.ndim <= 4 or images.numel() == 0 or images.shape[-3:-2] not in ((), (1,), (3,)):
@@ -202,8 +201,8 @@ class Translator:
         return torch.cat(results).squeeze(tuple(range(4 - images.ndim)))
 
     @torch.no_grad()
-    def _translate_image(self, array: Image, channels: Image | None) -> Tensor:
-        """Returns (1, C, H, W), made with the next noise of the seed."""
+    def translate_checked(self, array: Image, channels: Image | None) -> Tensor:
+        """Returns (1, C, H, W) for an image that the model's reader has read, with its labels as channel numbers."""
         height, width = scaled_shape(array.shape, self.units.reading.resize)
         place = self.device if height * width <= self.tile**2 else torch.device("cpu")
         image = (
