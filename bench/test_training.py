@@ -88,7 +88,7 @@ def translator(request, data_folder, tmp_path_factory):
 
 def bare_network(translator, frames, **_):
     x = torch.rand(1, 1, *frames.shape[1:], device=translator.device)
-    return lambda: [translator.translation.generator(x).clean.shape for _ in frames]
+    return lambda: [translator.translation.generator.render(x, None).shape for _ in frames]
 
 
 def in_onnx_runtime(translator, frames, out, **_):

@@ -90,6 +90,7 @@ class Config(Reading):
     width: int = option(NETWORKS, 64, "The number of channels in the first layer of each network.", 1)
     blocks: int = option(NETWORKS, 9, "The number of residual blocks in a generator.")
     skips: bool = option(NETWORKS, True, "Joins a generator's first layers to its last ones, as in a U-Net.")
+    camera: bool = option(NETWORKS, True, "Learns the camera's blur, noise and stripes apart from the scene.")
 
     ssim_weight: float = option(LOSS, 1.0, "The weight of the SSIM term, which is the paper's beta.")
     windows: tuple[int, ...] = option(LOSS, (11, 22), "The sizes of the SSIM windows.", 3)
@@ -136,6 +137,8 @@ class Config(Reading):
         for name, ends in ("range_a", self.range_a), ("range_b", self.range_b):
             if ends and ends[0] >= ends[1]:
                 raise UserError(f"{flag(name)} must be a low and then a higher value, but is {ends}")
+        if self.camera and self.networks == "paper":
+            raise UserError("--camera is not for the paper's networks: leave it out")
         if self.tone_curve != "auto" and (self.networks == "paper" or self.source == "photograph"):
             raise UserError("--tone-curve is only for renders and the plain networks: leave it out")
 
@@ -153,7 +156,7 @@ class Config(Reading):
             raise UserError(f"--preset must be one of {', '.join(cls.PRESETS)}, but is {name!r}")
         preset = cls.PRESETS[name]
         recipe = cls.PAPER if {**preset, **flags}.get("networks") == "paper" else {}
-        return {**recipe, **(cls.PHOTOGRAPH if flags.get("source") == "photograph" else {}), **preset}
+        return {**recipe, **preset, **(cls.PHOTOGRAPH if flags.get("source") == "photograph" else {})}
 
     @classmethod
     def from_flags(cls, flags: Flags, stored: Flags | None = None) -> Self:
@@ -203,6 +206,8 @@ class CycleConfig(Config):
     KIND = "cycle"
     PAPER: ClassVar[Flags] = {
         "learning_rate": 2e-4,
+        "camera": False,
+        "direct_ssim_weight": 0.0,
         "gan_weight": 1.0,
         "identity_weight": 0.1,
         "anchor_weight": 0.0,
@@ -222,10 +227,18 @@ class CycleConfig(Config):
         "caseII": _printed(None, 1.0, 20.0, 1.0),
         "caseIII": _printed(None, 1.0, 1.0, 20.0),
         "default": {},
-        "no-ssim": {"ssim_weight": 0.0},
+        "no-ssim": {"ssim_weight": 0.0, "direct_ssim_weight": 0.0, "direct_l1_weight": 30.0},
     }
     # With a weaker cycle than this, a generator may ignore the photograph and paint with its noise.
-    PHOTOGRAPH: ClassVar[Flags] = {"cycle_weight": 3.0, "identity_weight": 0.0, "anchor_weight": 5.0, "rotate": False}
+    PHOTOGRAPH: ClassVar[Flags] = {
+        "camera": False,
+        "direct_ssim_weight": 0.0,
+        "direct_l1_weight": 0.0,
+        "cycle_weight": 3.0,
+        "identity_weight": 0.0,
+        "anchor_weight": 5.0,
+        "rotate": False,
+    }
     DEMO: ClassVar[Flags] = {"size": 64, "width": 16, "blocks": 3, "steps": 1700, "save_every": 500}
 
     contrast: float = option(DATA, 0.0, "Changes each crop's contrast at random, by up to this share.")
@@ -236,7 +249,8 @@ class CycleConfig(Config):
     gan_weight: float = option(LOSS, 3.0, "The weight of the adversarial loss.")
     cycle_weight: float = option(LOSS, 10.0, "The weight of the cycle's L1 loss, which is the paper's lambda.")
     identity_weight: float = option(LOSS, 0.0, "The weight of the identity loss, which is the paper's alpha.")
-    direct_ssim_weight: float = option(LOSS, 0.0, "The weight of a further SSIM term, between input and output.")
+    direct_ssim_weight: float = option(LOSS, 30.0, "The weight of SSIM between output and source, which keeps targets.")
+    direct_l1_weight: float = option(LOSS, 0.0, "The weight of L1 between the same two.")
     anchor_weight: float = option(LOSS, 10.0, "The weight of the term that keeps the mean of each 8 x 8 block.")
     spectrum_weight: float = option(LOSS, 1.0, "The weight of the term that matches the two sets' mean spectra.")
     keep_polarity: bool = option(LOSS, True, "Keeps what is bright in a render from turning cold.")
@@ -244,10 +258,12 @@ class CycleConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.source == "photograph" and (self.identity_weight or self.direct_ssim_weight or self.rotate):
-            raise UserError(
-                "--identity-weight, --direct-ssim-weight and --rotate do not suit --source photograph: leave them out"
-            )
+        if self.source == "photograph" and (self.identity_weight or self.ties_to_source or self.rotate):
+            raise UserError("--identity-weight, --rotate and the direct terms do not suit --source photograph")
+
+    @property
+    def ties_to_source(self) -> bool:
+        return bool(self.direct_ssim_weight or self.direct_l1_weight)
 
     @property
     def assumes_polarity(self) -> bool:
@@ -266,6 +282,7 @@ class PairedConfig(Config):
     PAPER: ClassVar[Flags] = {"learning_rate": 2e-4}
     DEMO: ClassVar[Flags] = {**CycleConfig.DEMO, "steps": 1000}
 
+    camera: bool = option(NETWORKS, False, "Learns the camera's blur, noise and stripes apart from the scene.")
     labels: bool = option(DATA, True, "Uses the label maps, if the data has any.")
     heights: bool = option(
         DATA, True, "Tells the generator each pixel's height in the frame, which tells sky from road."

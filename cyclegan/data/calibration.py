@@ -84,7 +84,7 @@ def _known_mean(values: Image, axis: int | tuple[int, ...]) -> Image:
 
 
 def _in_network_units(pixels: Image, domain: Domain) -> Image:
-    return Encoder(domain).encode(torch.from_numpy(pixels)).numpy()
+    return Encoder(domain).view(torch.from_numpy(pixels)).numpy()
 
 
 def _tone_curve(kind: str, domains: dict[str, Domain], surveys: dict[str, Survey]) -> Knots:
@@ -107,7 +107,7 @@ def _tone_curve(kind: str, domains: dict[str, Domain], surveys: dict[str, Survey
 def _contrast(crops: torch.Tensor, domain: Domain) -> float:
     """Returns about the deviation of a typical crop from its local mean."""
     crops = crops[:: max(1, crops.numel() // 2**21)]
-    x = Encoder(domain).encode(filled(crops))
+    x = Encoder(domain).view(filled(crops))
     deviations = (x - local_mean(x)).masked_fill(crops.isnan(), torch.nan).square().nanmean((1, 2, 3)).sqrt()
     varied = deviations[deviations > _LEAST_CONTRAST]
     return 1.5 * float(varied.median()) if len(varied) else USUAL_CONTRAST

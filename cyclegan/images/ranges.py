@@ -44,7 +44,7 @@ class Domain:
     low: float
     high: float
     channels: int = 1
-    headroom: float = 0.0  # how far beyond -1 and 1 values may go before they are clipped
+    headroom: float = 0.0  # how far beyond -1 and 1 the networks still see values
 
     def __str__(self) -> str:
         return f"{self.dtype}, {self.low:g} to {self.high:g}"
@@ -59,7 +59,7 @@ class Domain:
 
     @property
     def limits(self) -> tuple[float, float]:
-        """The lowest and the highest value that is not clipped."""
+        """The lowest and the highest value that the networks see."""
         return self.low - self.headroom * self.radius, self.high + self.headroom * self.radius
 
     def to_unit_range(self, image: Image) -> Image:
@@ -69,8 +69,7 @@ class Domain:
     def holds(self, extent: Extent) -> bool:
         """Says whether an image has this type, and at least half of its pixels within the limits."""
         low, high = self.limits
-        dwarfs = min(extent.high - self.high, extent.high - extent.low) > 20 * self.radius
-        return extent.dtype == self.dtype and (not extent.is_varied or (low <= extent.median <= high and not dwarfs))
+        return extent.dtype == self.dtype and (not extent.is_varied or low <= extent.median <= high)
 
     def check(self, extent: Extent, remedy: str) -> None:
         """Refuses an image that this domain does not hold. The `remedy` is for one that differs only in its range."""

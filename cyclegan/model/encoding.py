@@ -24,16 +24,17 @@ class _Lookup(nn.Module):
             inputs, outputs = inputs[::-1], outputs[::-1]
         self.low, self.high = low, high
         grid = low + (high - low) * np.arange(_TABLE_STEPS + 1) / _TABLE_STEPS
-        beyond = (grid - grid.clip(inputs[0], inputs[-1])) * (outputs[-1] - outputs[0]) / (inputs[-1] - inputs[0])
-        table = np.interp(grid, inputs, outputs) + beyond
+        self.slope = float((outputs[-1] - outputs[0]) / (inputs[-1] - inputs[0]))
+        table = np.interp(grid, inputs, outputs) + self.slope * (grid - grid.clip(inputs[0], inputs[-1]))
         self.ends = float(table.min()), float(table.max())
         self.register_buffer("table", torch.tensor(table, dtype=torch.float32), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        position = (x.clamp(self.low, self.high) - self.low) * (_TABLE_STEPS / (self.high - self.low))
+        within = x.clamp(self.low, self.high)
+        position = (within - self.low) * (_TABLE_STEPS / (self.high - self.low))
         index = position.long().clamp(0, _TABLE_STEPS - 1)  # a diverged network's NaN must not index outside it
         below = self.table[index]
-        return below + (self.table[index + 1] - below) * (position - index)
+        return below + (self.table[index + 1] - below) * (position - index) + self.slope * (x - within)
 
 
 class Encoder(nn.Module):
@@ -45,13 +46,15 @@ class Encoder(nn.Module):
     def __init__(self, domain: Domain, tone_curve: Knots = (), dithers: bool = False) -> None:
         super().__init__()
         self.domain, self.limit = domain, 1 + domain.headroom
-        self.is_whole = domain.dtype != "float32"
-        self.dithers = dithers and self.is_whole
+        is_whole = domain.dtype != "float32"
+        self.dithers = dithers and is_whole
+        self.counts = (float(np.iinfo(domain.dtype).min), float(np.iinfo(domain.dtype).max)) if is_whole else None
         self.curve = self.inverse = None
         if tone_curve:
             inputs, outputs = np.array(tone_curve).T
             self.curve = _Lookup(inputs, outputs, -self.limit, self.limit)
             self.inverse = _Lookup(outputs, inputs, *self.curve.ends)
+        self.ends = self.curve.ends if self.curve else (-self.limit, self.limit)  # of what the networks see
 
     def encode(self, values: Tensor, dither: Tensor | None = None) -> Tensor:
         """Returns the networks' values for float32 file values of any shape. `dither` is in counts."""
@@ -59,17 +62,18 @@ class Encoder(nn.Module):
         if self.dithers and dither is not None:
             values = values + dither
         x = values / self.domain.radius
-        return x.clamp(-self.limit, self.limit) if self.curve is None else self.curve(x)
+        return x if self.curve is None else self.curve(x)
+
+    def view(self, values: Tensor, dither: Tensor | None = None) -> Tensor:
+        """Does the same within the limits of what the networks see, so that no stray pixel sways their training."""
+        return self.encode(values, dither).clamp(*self.ends)
 
     def decode(self, x: Tensor) -> Tensor:
         """Returns float32 file values, which are whole numbers if the files' type has only those."""
-        x = x.clamp(-self.limit, self.limit) if self.inverse is None else self.inverse(x)
+        x = x if self.inverse is None else self.inverse(x)
         values = x * self.domain.radius + self.domain.middle
-        if self.is_whole:
-            limits = np.iinfo(self.domain.dtype)
-            values = values.round().clamp(float(limits.min), float(limits.max))
-        return values
+        return values.round().clamp(*self.counts) if self.counts else values
 
     def as_stored(self, x: Tensor, dither: Tensor | None) -> Tensor:
         """Returns the networks' values as they would be after writing and reading a file. Gradients pass unchanged."""
-        return x + (self.encode(self.decode(x.detach()), dither) - x.detach())
+        return x + (self.view(self.decode(x.detach()), dither) - x.detach())

@@ -62,7 +62,7 @@ def understanding(path: Path) -> Iterator[None]:
 
 def upgrade_settings(settings: dict[str, Any], trainer: str, version: int) -> dict[str, Any]:
     """Adds the settings that a run of an older format lacks, with the values that it was trained with."""
-    absent: dict[str, Any] = {}
+    absent: dict[str, Any] = {"camera": False}
     if version == 1:
         absent["networks"] = "paper"
     if version == 1 and trainer == "cycle":

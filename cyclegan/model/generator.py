@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .camera import Camera
 from .units import Units
 
 
@@ -19,17 +20,14 @@ class Architecture:
     width: int
     blocks: int
     skips: bool = True
+    camera: bool = False
 
 
 class Rendering(NamedTuple):
-    """A generator's output, of shape (N, outputs, H, W)."""
+    """The scene that a generator's network makes, of shape (N, outputs, H, W)."""
 
     clean: Tensor  # what follows from the input
     texture: Tensor | None = None  # what noise adds to that
-
-    @property
-    def image(self) -> Tensor:
-        return self.clean if self.texture is None else self.clean + self.texture
 
 
 class Generator(nn.Module):
@@ -50,6 +48,22 @@ class Generator(nn.Module):
         self.outputs = units.domains[direction[-1]].channels
         # If so, the network computes only a change, and may round it.
         self.follows_input = units.calibration.start == "input"
+        self.ends = units.encoder(direction[0]).ends  # of the values that the network sees
+        has_camera = architecture.camera and direction == "AtoB"
+        self.camera = Camera(units.calibration.contrasts["B"]) if has_camera else None
+
+    def image(self, scene: Rendering, noise: Tensor | None, strength: float = 1.0) -> Tensor:
+        """Returns the generator's output for the `scene` that it made with this noise, whose `strength` may change."""
+        clean, texture = scene
+        if texture is not None and noise is not None and strength != 1:
+            texture, noise = strength * texture, strength * noise
+        if self.camera:
+            return self.camera.forward(clean, texture, noise)
+        return clean if texture is None else clean + texture
+
+    def render(self, x: Tensor, noise: Tensor | None, strength: float = 1.0) -> Tensor:
+        """Returns the image of the scene that the generator makes from `x`."""
+        return self.image(self(x, noise), noise, strength)
 
     def start(self, x: Tensor) -> Tensor:
         """Returns the (N, 1, H, W) image whose levels the output should keep."""

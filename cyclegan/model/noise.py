@@ -6,8 +6,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 WHITE_CHANNELS = 3
-BANDS = 7  # five widths of grain, then stripes down and across
-MODULATORS = 2  # a fine and a coarse map, which make the texture's strength uneven
+# The maps are white noise and four widths of grain, then the sensor's columns, rows and pixels, and last a fine and a
+# coarse map that make the texture's strength uneven.
+GRAIN_MAPS, SENSOR_MAPS, MODULATOR_MAPS = slice(1, 5), slice(5, 8), slice(8, 10)
+TEXTURE_MAPS = slice(0, 7)  # all that a generator without a camera shapes
+MODULATORS = 2
 _STEPS = 1, 2, 4, 8, 16
 
 
@@ -44,10 +47,10 @@ def _blurred(x: Tensor, step: int) -> Tensor:
 
 
 def noise_maps(noise: Tensor) -> Tensor:
-    """Turns the result of `with_stripes` into (N, BANDS + MODULATORS, H, W), each of variance 1 away from the edges."""
+    """Turns the result of `with_stripes` into (N, 10, H, W), each of variance 1 away from the edges."""
     blurred, levels = noise[:, :2], []
     for step, deviation in zip(_STEPS, _DEVIATIONS, strict=True):
         blurred = _blurred(blurred, step)
         levels.append(blurred / deviation)
     grains = [noise[:, :1], *(level[:, :1] for level in levels[:4])]
-    return torch.cat([*grains, noise[:, 3:], levels[1][:, 1:], levels[4][:, 1:]], 1)
+    return torch.cat([*grains, noise[:, 3:], noise[:, 2:3], levels[1][:, 1:], levels[4][:, 1:]], 1)

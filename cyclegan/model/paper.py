@@ -99,7 +99,7 @@ class PaperGenerator(Generator):
 
     def forward(self, x: Tensor, noise: Tensor | None = None) -> Rendering:
         # In bfloat16, tanh would leave fewer than 256 levels.
-        return Rendering(torch.tanh(self.up1(self.features(x)).float()))
+        return Rendering(torch.tanh(self.up1(self.features(x.clamp(-1, 1))).float()))
 
     def padded(self, frames: Tensor) -> Tensor:
         below, after = (max(-side % 4, _SMALLEST_SIDE - side) for side in frames.shape[2:])

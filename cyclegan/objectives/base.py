@@ -91,7 +91,7 @@ class Objective(nn.Module, ABC):
         self.units = units
         self.has_missing = has_missing
         self.encoders = nn.ModuleDict({name: units.encoder(name) for name in "AB"})
-        architecture = Architecture(config.networks, config.width, config.blocks, config.skips)
+        architecture = Architecture(config.networks, config.width, config.blocks, config.skips, config.camera)
         self.generators = nn.ModuleDict({d: build_generator(architecture, units, d) for d in self.DIRECTIONS})
         self.register_buffer("white_noise", torch.zeros(self._noise_shape(config.batch, units.crop)), persistent=False)
 
@@ -115,14 +115,9 @@ class Objective(nn.Module, ABC):
         return USUAL_CONTRAST / self.units.calibration.contrasts[name]
 
     @property
-    def is_thin_band(self) -> bool:
-        """Whether a typical frame fills only a small part of its domain's range."""
-        return min(self.units.calibration.contrasts.values()) < _THIN_BAND
-
-    @property
     def needs_full_precision(self) -> bool:
         """Whether bfloat16 and TF32 would lose the data's detail."""
-        return self.is_thin_band and not self.generator("AtoB").follows_input
+        return min(self.units.calibration.contrasts.values()) < _THIN_BAND and not self.generator("AtoB").follows_input
 
     def adapt_to(self, surveys: Mapping[str, Survey]) -> None:
         """Takes what it needs to know about the training images, before the first step."""
@@ -145,7 +140,7 @@ class Objective(nn.Module, ABC):
             image, known = values[:, :channels], None
             if self.has_missing:
                 image, known = filled(image), ~image[:, :1].isnan()
-            crops[name] = Crops(self.encoder(name).encode(image, own), values[:, channels:], known, noise, other)
+            crops[name] = Crops(self.encoder(name).view(image, own), values[:, channels:], known, noise, other)
         return crops
 
     def encode_with_seed(self, batch: Batch, seed: int) -> dict[str, Crops]:
@@ -162,10 +157,6 @@ class Objective(nn.Module, ABC):
         self, direction: str, real: Tensor, fake: Tensor, discriminator: Network
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Returns a discriminator's loss, and what to log of it."""
-
-    @abstractmethod
-    def preview(self, crops: dict[str, Crops], generators: Mapping[str, Network]) -> dict[str, Tensor]:
-        """Returns the columns of a sample grid by their titles. Each is (N, 1 or 3, H, W) in the networks' units."""
 
 
 class PaperRecipe(Objective):

@@ -23,6 +23,8 @@ from .terms import Reconstruction, SpectrumTerm, correlation
 POLARITY_WEIGHT, POLARITY_MARGIN = 10.0, 0.5
 # The cycle does not see the noise, so this term keeps it as weak as the discriminator allows.
 TEXTURE_WEIGHT = 2.0
+# Before a camera, the square of the power counts too. That spares even clutter, but not specks like targets.
+CLUTTER_WEIGHT, SPECK_WEIGHT = 0.2, 1.0
 
 
 class CycleObjective(Objective):
@@ -41,10 +43,12 @@ class CycleObjective(Objective):
             channels = units.domains[direction[-1]].channels + units.heights
             self.discriminators[direction], self.pools[direction] = self.adversary(direction[-1], channels, units.crop)
             if config.spectrum_weight:
-                self.spectra[direction] = SpectrumTerm(units.crop)
+                self.spectra[direction] = SpectrumTerm(units.crop, with_stripes=config.camera)
             gain = self.gain(direction[0])
             self.cycle_losses[direction] = Reconstruction(config, config.ssim_weight, config.cycle_weight, gain, limit)
-            self.direct_losses[direction] = Reconstruction(config, config.direct_ssim_weight, 0, gain, limit)
+            self.direct_losses[direction] = Reconstruction(
+                config, config.direct_ssim_weight, config.direct_l1_weight, gain, limit
+            )
 
     @abstractmethod
     def adversary(self, domain: str, channels: int, size: int) -> tuple[nn.Module, ImagePool]:
@@ -66,15 +70,19 @@ class CycleObjective(Objective):
         """Returns each crop's correlation with its translation."""
         return correlation(self.gain(direction[-1]) * with_holes(clean, x.known), self.gain(direction[0]) * x.image)
 
-    def optional_terms(self, direction: str, x: Crops, clean: Tensor, fake: Tensor) -> dict[str, Tensor]:
-        """Returns the terms that either recipe may have. `fake` is `clean` with its noise."""
+    def optional_terms(self, direction: str, x: Crops, seen: Tensor, clean: Tensor, fake: Tensor) -> dict[str, Tensor]:
+        """Returns the terms that either recipe may have.
+
+        `seen` is the generator's start as its optics show it. `fake` is its output, and `clean` is that without noise.
+        """
         config, gain, terms = self.config, self.gain(direction[-1]), {}
-        if config.direct_ssim_weight:
-            terms["direct"] = self.direct_losses[direction](clean, x)[1]
+        # The way back from a camera must be free to undo its blur.
+        if config.ties_to_source and not (config.camera and direction == "BtoA"):
+            terms["direct"] = torch.add(*self.direct_losses[direction](clean, x._replace(image=seen)))
         if config.anchor_weight and (
             config.assumes_polarity or (self.units.calibration.profiles and self.units.heights)
         ):
-            change = clean - self.generator(direction).start(x.input())
+            change = clean - seen
             change = change if x.known is None else change * x.known
             terms["anchor"] = config.anchor_weight * gain * patch_means(change, 8).abs().mean()
         if config.spectrum_weight:
@@ -105,7 +113,7 @@ class CycleObjective(Objective):
         for values in crops.split(max(1, 2**18 // crops[0].numel())):
             known = ~values.isnan() if self.has_missing else None
             dither = torch.rand(values.shape, generator=chance) - 0.5
-            image = self.encoder(name).encode(values if known is None else filled(values), dither)
+            image = self.encoder(name).view(values if known is None else filled(values), dither)
             parts.append(term.log_spectra(self.gain(name) * image, known))
         spectra, shares = map(torch.cat, zip(*parts, strict=True))
         return (spectra * shares).sum(0) / shares.sum().clamp_min(1e-6)
@@ -115,16 +123,6 @@ class CycleObjective(Objective):
             assert isinstance(pool, ImagePool)
             pool.prepare(step, rng)
         super().prepare(step, rng)
-
-    def preview(self, crops: dict[str, Crops], generators: Mapping[str, Network]) -> dict[str, Tensor]:
-        columns: list[Tensor] = []
-        for there, back in self.DIRECTIONS, self.DIRECTIONS[::-1]:
-            x = crops[there[0]]
-            rendering = generators[there](x.input(), x.noise)
-            columns += [x.image, rendering.image, generators[back](x.input(rendering.clean)).clean]
-        return dict(
-            zip(("source", "to infrared", "and back", "infrared", "to source", "and back "), columns, strict=True)
-        )
 
 
 class PaperCycle(PaperRecipe, CycleObjective):
@@ -149,7 +147,7 @@ class PaperCycle(PaperRecipe, CycleObjective):
         likeness = self.likeness(direction, x, fake)
         if self.config.assumes_polarity:
             terms["polarity"] = POLARITY_WEIGHT * (POLARITY_MARGIN - likeness).relu().mean()
-        terms |= self.optional_terms(direction, x, fake, fake)
+        terms |= self.optional_terms(direction, x, self.generator(direction).start(x.input()), fake, fake)
         return GeneratorPass(terms, shown_real, shown_fake, {"correlation": likeness.mean()})
 
 
@@ -161,21 +159,34 @@ class DefaultCycle(CycleObjective):
         discriminator = EnergyDiscriminator(channels, colours, config.width, self.units.calibration.contrasts[domain])
         return discriminator, Replay(config.pool, config.batch, (2 * channels, size, size))
 
+    def seen(self, direction: str, *scenes: Tensor) -> tuple[Tensor, ...]:
+        """Returns scenes as a direction's optics show them. Those learn only from what tells real from generated."""
+        camera = self.generator(direction).camera
+        return camera.through_fixed_optics(torch.cat(scenes, 1)).split(1, 1) if camera else scenes
+
+    def texture_term(self, direction: str, x: Crops, texture: Tensor) -> Tensor:
+        power = (texture / self.units.calibration.contrasts[direction[-1]]).square()
+        if self.generator(direction).camera:
+            return x.mean(CLUTTER_WEIGHT * power + SPECK_WEIGHT * power.square())
+        return TEXTURE_WEIGHT * x.mean(power)
+
     def generator_pass(self, direction: str, x: Crops, y: Crops, networks: Networks) -> GeneratorPass:
         """Only the adversarial and the spectrum term see the noise, since no reconstruction could guess it."""
         G, F, D = networks
-        encoder, contrast = self.encoder(direction[-1]), self.units.calibration.contrasts[direction[-1]]
-        clean, texture = G(x.input(), x.noise)
-        same = G(y.input()).clean if self.config.identity_weight else None
+        generator, encoder = self.generator(direction), self.encoder(direction[-1])
+        scene = G(x.input(), x.noise)
+        start, clean = self.seen(direction, generator.start(x.input()), scene.clean)
+        same = self.seen(direction, G(y.input()).clean)[0] if self.config.identity_weight else None
         # Real images have been through a file, and a discriminator would notice if generated ones had not.
-        fake = encoder.as_stored(clean + texture, y.dither)
+        fake = encoder.as_stored(generator.image(scene, x.noise), y.dither)
         returning = encoder.as_stored(clean, y.dither) if encoder.dithers else clean
-        terms = {"texture": TEXTURE_WEIGHT * x.mean(texture.square()) / contrast**2}
+        terms = {"texture": self.texture_term(direction, x, scene.texture)}
         shown_real, shown_fake = self.shown(x, y, fake)
         terms["gan"] = self.adversarial_term(D(shown_fake))
-        returned = F(x.input(with_holes(returning, x.known))).clean
+        back = F(x.input(with_holes(returning, x.known))).clean
+        (returned,) = self.seen(f"{direction[-1]}to{direction[0]}", back)
         terms["cycle"], terms["ssim"] = self.cycle_losses[direction](returned, x)
         if same is not None:
             terms["identity"] = self.identity_term(direction, same, y)
-        terms |= self.optional_terms(direction, x, clean, fake)
+        terms |= self.optional_terms(direction, x, start, clean, fake)
         return GeneratorPass(terms, shown_real, shown_fake, {"correlation": self.likeness(direction, x, clean).mean()})

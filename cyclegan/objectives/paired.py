@@ -1,7 +1,5 @@
 """The paired objective: a Wasserstein critic with zero-centred gradient penalties, L1, and optionally SSIM."""
 
-from collections.abc import Mapping
-
 import torch
 from torch import Tensor, nn
 
@@ -28,7 +26,7 @@ class PairedObjective(Objective):
     def generator_pass(self, direction: str, x: Crops, y: Crops, networks: Networks) -> GeneratorPass:
         """G lowers -D(G(X, Z)) + alpha L1 + beta L_SSIM."""
         known = known_in_both(x, y)
-        fake = networks.there(x.input(), x.noise).image
+        fake = self.generator(direction).image(networks.there(x.input(), x.noise), x.noise)
         l1, ssim = self.reconstruction(fake, y._replace(known=known))
         shown_real, shown_fake = (self.shown(with_holes(image, known), x) for image in (y.image, fake))
         terms = {"gan": -networks.discriminator(shown_fake)[0].mean(), "reconstruction": l1, "ssim": ssim}
@@ -48,16 +46,6 @@ class PairedObjective(Objective):
     def shown(self, image: Tensor, x: Crops) -> Tensor:
         """The critic sees an image less the level that the generator starts from."""
         return self.gain("B") * (image - local_mean(self.generator("AtoB").start(x.input())))
-
-    def preview(self, crops: dict[str, Crops], generators: Mapping[str, Network]) -> dict[str, Tensor]:
-        x, classes = crops["A"], self.units.class_count
-        labels = {"labels": x.further[:, :classes].argmax(1, True) * 2 / max(classes - 1, 1) - 1} if classes else {}
-        return {
-            "source": x.image,
-            **labels,
-            "generated": generators["AtoB"](x.input(), x.noise).image,
-            "truth": crops["B"].image,
-        }
 
 
 class PaperPaired(PaperRecipe, PairedObjective):

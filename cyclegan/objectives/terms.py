@@ -58,10 +58,15 @@ class SpectrumTerm(nn.Module):
     needed: Tensor  # the real set's mean spectrum less the source set's
     gap: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, with_stripes: bool) -> None:
         super().__init__()
-        radii = torch.hypot(torch.fft.fftfreq(size)[:, None], torch.fft.rfftfreq(size)).flatten()
-        members = F.one_hot(torch.bucketize(radii, torch.logspace(math.log10(1.5 / size), math.log10(0.6), 11)))[:, 1:]
+        down, across = torch.meshgrid(torch.fft.fftfreq(size).abs(), torch.fft.rfftfreq(size), indexing="ij")
+        edges = torch.logspace(math.log10(1.5 / size), math.log10(0.6), 11)
+        members = F.one_hot(torch.bucketize(torch.hypot(down, across).flatten(), edges))[:, 1:]
+        if with_stripes:  # their power lies on the axes, where a ring would hide it
+            axes = across * (down == 0), down * (across == 0)
+            bands = [(axis > low) & (axis <= high) for axis in axes for low, high in ((0.2, 0.35), (0.35, 0.5))]
+            members = torch.cat([members, torch.stack(bands, 2).flatten(0, 1)], 1)
         hann = torch.hann_window(size, periodic=False)
         self.register_buffer("window", torch.outer(hann, hann), persistent=False)
         self.register_buffer("rings", F.normalize(members[:, members.any(0)].float(), 1, 0), persistent=False)

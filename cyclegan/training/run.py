@@ -43,9 +43,10 @@ def _stored_settings(path: Path, kind: str) -> Flags:
     settings = read_json(path, "give the config.json of a run")
     if (stored_kind := settings.pop("trainer", kind)) != kind:
         raise UserError(f"{path} is from a {stored_kind} run: give it to the script that started that run")
-    # Format 1 wrote every setting that it had, and --networks was not among them.
-    is_format_1 = "networks" not in settings and {"tensorboard", "cache_gib", "w_m"} <= set(settings)
-    return upgrade_settings(settings, kind, 1) if is_format_1 else settings
+    # A run writes every setting that its format has, and a hand-written file only some.
+    if "camera" in settings or not {"tensorboard", "cache_gib", "w_m"} <= set(settings):
+        return settings
+    return upgrade_settings(settings, kind, 2 if "networks" in settings else 1)
 
 
 def _new_config(trainer: Trainer, flags: Flags, config_file: Path | None) -> tuple[Config, Weights | None]:

@@ -64,7 +64,7 @@ class Scorer:
         objective, sources, results = stepper.objective, [], []
         for seed, (x, y) in enumerate(self.samples):
             crops = objective.encode_with_seed((x[None], y[None]), seed)["A"]
-            image = stepper.exported["AtoB"](crops.input(), crops.noise).image
+            image = stepper.exported["AtoB"].render(crops.input(), crops.noise)
             values = objective.encoder("B").decode(image)[0, 0].masked_fill(x[0].isnan(), torch.nan)
             sources.append((crops.image[0].mean(0) / 2 + 0.5).masked_fill(x[0].isnan(), torch.nan).cpu().numpy())
             results.append(self.data.units.domains["B"].to_unit_range(values.cpu().numpy()))

@@ -39,5 +39,4 @@ class Translation(nn.Module):
 
     def locally(self, inputs: Tensor) -> Tensor:
         """Translates the result of `gathered`, or a tile of it."""
-        clean, texture = self.generator(*self.encoded(inputs))
-        return self.target.decode(clean if texture is None else clean + self.strength * texture)
+        return self.target.decode(self.generator.render(*self.encoded(inputs), self.strength))

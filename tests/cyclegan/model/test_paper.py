@@ -74,7 +74,7 @@ def test_junyanz_files_load(tmp_path, channels, blocks):
     theirs, path = published_generator(channels, blocks), tmp_path / "latest_net_G_A.pth"
     torch.save({**theirs.state_dict(), "model.2.running_mean": torch.zeros(4)}, path)  # as old files have
     x = torch.rand(1, channels, 32, 40)
-    torch.testing.assert_close(load_junyanz_generator(path)[0](x).image, theirs.model(x), atol=1e-4, rtol=0)
+    torch.testing.assert_close(load_junyanz_generator(path)[0](x).clean, theirs.model(x), atol=1e-4, rtol=0)
     assert Translator(path)(noise()).shape[:2] == (32, 40)
 
 

@@ -20,7 +20,7 @@ def test_a_pixel_sees_nothing_beyond_the_reach(blocks, skips):
     for block in generator.blocks:
         block[2].gains.data += 1
     x = torch.randn(1, 1, 160, 160, requires_grad=True)
-    generator(x).clean[0, 0, 80:84, 80:84].sum().backward()
+    generator.render(x, None)[0, 0, 80:84, 80:84].sum().backward()
     seen = x.grad[0, 0].any(0).nonzero()
     assert 80 - generator.reach <= seen.min() < seen.max() < 84 + generator.reach
 
@@ -28,7 +28,7 @@ def test_a_pixel_sees_nothing_beyond_the_reach(blocks, skips):
 def test_the_noise_maps_have_variance_1():
     white = torch.randn(48, 3, 256, 256)
     deviations = noise_maps(with_stripes(white))[..., 32:-32, 32:-32].std((0, 2, 3))
-    torch.testing.assert_close(deviations, torch.ones(9), atol=0.07, rtol=0)
+    torch.testing.assert_close(deviations, torch.ones(10), atol=0.07, rtol=0)
     assert dither(white).std().item() == pytest.approx(12**-0.5, rel=0.01)
 
 

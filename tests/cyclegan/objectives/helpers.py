@@ -18,9 +18,9 @@ def units_with(contrast=0.15, start="input", crop=32):
     return Units(dict.fromkeys("AB", Domain("float32", -1, 1)), calibration=calibration, crop=crop)
 
 
-def make_generator(networks, width=4, blocks=2, skips=True, crop=32):
+def make_generator(networks, width=4, blocks=2, skips=True, crop=32, camera=True):
     units = units_with(1.0, "input" if networks == "plain" else "nothing", crop)
-    return build_generator(Architecture(networks, width, blocks, skips), units, "AtoB")
+    return build_generator(Architecture(networks, width, blocks, skips, camera and networks == "plain"), units, "AtoB")
 
 
 def make(kind, units=None, has_missing=False, **flags):

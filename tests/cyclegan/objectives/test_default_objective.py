@@ -1,12 +1,17 @@
 """The default objective against the table in docs/training.md, written out again in plain PyTorch."""
 
+import dataclasses
 import itertools
 
 import numpy as np
 import pytest
 import torch
 
+from cyclegan.data.survey import Survey
+from cyclegan.images.ranges import Domain
+from cyclegan.model.camera import RADIUS
 from cyclegan.model.noise import noise_maps, with_stripes
+from cyclegan.objectives.base import Networks
 from cyclegan.training.step import Stepper
 
 from ..helpers import CPU
@@ -17,7 +22,7 @@ GAIN = 0.15 / CONTRAST
 WEIGHTS = 0.5, 0.5, 20, 20**0.5, 20
 
 
-def log_spectra(images):
+def log_spectra(images, with_stripes):
     """Each image's log power in the rings between 1.5 cycles an image and 0.6 cycles a pixel."""
     side = images.shape[-1]
     window = torch.tensor(np.outer(np.hanning(side), np.hanning(side)))
@@ -26,28 +31,51 @@ def log_spectra(images):
     radii = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
     edges = [*np.geomspace(1.5 / side, 0.6, 11), 1]
     rings = [(radii > low) & (radii <= high) for low, high in itertools.pairwise(edges)]
+    for axis in (np.s_[0, :], np.s_[:, 0]) * with_stripes:
+        on_axis = np.zeros(radii.shape, bool)
+        on_axis[axis] = True
+        rings += [on_axis & (radii > low) & (radii <= high) for low, high in ((0.2, 0.35), (0.35, 0.5))]
     return torch.stack([(power[:, ring].mean(1) + 1e-6).log() for ring in rings if ring.any()], 1)
+
+
+def blurred(images, taps):
+    padded = torch.nn.functional.pad(images, (RADIUS,) * 4, mode="replicate")
+    return torch.nn.functional.conv2d(padded, torch.outer(taps, taps)[None, None])
+
+
+def as_seen(generator, scene):
+    return blurred(scene, generator.camera.taps()[0].detach()) if generator.camera else scene
 
 
 def one_direction(G, F, D, x, y, noise, needed):
     """Returns the generators' terms, what to differentiate for the spectrum term, and the discriminator's loss."""
-    clean, texture = G(x, noise)
-    fake, back = clean + texture, F(clean).clean
-    own = log_spectra(GAIN * fake)
-    gap = 0.05 * (own.detach() - log_spectra(GAIN * x) - needed).mean(0)  # the running mean's first step
-    terms = {
+    scene, texture = G(x, noise)
+    clean, start, fake, power = as_seen(G, scene), as_seen(G, x), scene + texture, (texture / CONTRAST) ** 2
+    terms = {"texture": 2 * power.mean()}
+    if G.camera:
+        (optics, lens), (columns, rows, pixels) = G.camera.taps(), G.camera.strengths()
+        fake = blurred(scene, optics) + blurred(texture, lens)
+        fake = fake + columns * noise[:, 5:6] + rows * noise[:, 6:7] + pixels * noise[:, 7:8]
+        terms = {
+            "texture": (0.2 * power + power**2).mean(),
+            "direct": ssim_loss(clean, start, 15, 15, *WEIGHTS[2:], k2=0.03 / GAIN),
+        }
+    back, with_stripes = as_seen(F, F(clean).clean), bool(G.camera or F.camera)
+    own = log_spectra(GAIN * fake, with_stripes)
+    gap = 0.05 * (own.detach() - log_spectra(GAIN * x, with_stripes) - needed).mean(0)  # the running mean's first step
+    terms |= {
         "gan": 3 * ((D(fake) - 1) ** 2).mean(),
         "cycle": 10 * GAIN * (back - x).abs().mean(),
         "ssim": ssim_loss(back, x, *WEIGHTS, k2=0.03 / GAIN),
-        "anchor": 10 * GAIN * (clean - x).unflatten(2, (-1, 8)).unflatten(4, (-1, 8)).mean((3, 5)).abs().mean(),
+        "anchor": 10 * GAIN * (clean - start).unflatten(2, (-1, 8)).unflatten(4, (-1, 8)).mean((3, 5)).abs().mean(),
         "spectrum": (gap**2).mean() / 2,
-        "texture": 2 * (texture**2).mean() / CONTRAST**2,
     }
     return terms, (gap * own).mean(), ((D(y) - 1) ** 2 + D(fake.detach()) ** 2).mean() / 2
 
 
-def test_the_default_objective_is_the_table():
-    objective = make("cycle", units_with(CONTRAST), batch=2, pool=0, width=4)
+@pytest.mark.parametrize("flags", [{}, {"camera": False, "direct_ssim_weight": 0}], ids=["camera", "format 2"])
+def test_the_default_objective_is_the_table(flags):
+    objective = make("cycle", units_with(CONTRAST), batch=2, pool=0, width=4, **flags)
     for parameter in objective.parameters():  # so that no term is near 0, as some are in a new network
         parameter.data += 0.05 * torch.randn_like(parameter)
     for term in objective.spectra.values():
@@ -70,6 +98,8 @@ def test_the_default_objective_is_the_table():
         generators, discriminators = generators + sum(terms.values()) + along_the_gap, discriminators + loss
     assert_gradients(objective.generators, generators)
     assert_gradients(objective.discriminators, discriminators)
+    if G.camera:  # whose few weights would not show among the others
+        assert_gradients(G.camera, generators)
 
 
 def test_each_step_has_new_noise_that_follows_from_its_seed():
@@ -80,3 +110,20 @@ def test_each_step_has_new_noise_that_follows_from_its_seed():
     assert noises[0].std() == pytest.approx(1, abs=0.05)
     assert torch.equal(noises[0], noises[2])
     assert not torch.equal(noises[0], noises[1])
+
+
+def test_the_spectrum_that_is_needed_is_the_real_sets_less_the_sources():
+    objective, white = make("cycle"), 0.1 * torch.randn(64, 1, 32, 32)
+    objective.adapt_to({"A": Survey(None, white), "B": Survey(None, 2 * white)})
+    for direction, ratio in ("AtoB", 4), ("BtoA", 1 / 4):
+        assert objective.spectra[direction].needed.numpy() == pytest.approx(np.log(ratio), abs=0.01)
+
+
+def test_the_discriminator_sees_whole_counts_as_real_files_have():
+    units = dataclasses.replace(units_with(), domains=dict.fromkeys("AB", Domain("uint8", 0, 255)))
+    objective = make("cycle", units)
+    objective.prepare(0, np.random.default_rng(0))
+    crops = objective.encode(tuple((100 + 50 * part).round() for part in random_batch()))
+    networks = Networks(*objective.generators.values(), objective.discriminators["AtoB"])
+    counts = 127.5 * (objective.generator_pass("AtoB", crops["A"], crops["B"], networks).fake + 1)
+    torch.testing.assert_close(counts, counts.round(), atol=1e-3, rtol=0)

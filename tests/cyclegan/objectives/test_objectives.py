@@ -11,7 +11,7 @@ from cyclegan.objectives.terms import SpectrumTerm, correlation
 from cyclegan.training.step import Stepper
 
 from ..helpers import CPU
-from .helpers import assert_gradients, make, random_batch, ssim_loss
+from .helpers import assert_gradients, make, random_batch, ssim_loss, units_with
 
 # Tables 5 and 6: the weights of the windows 11 and 22, then w_m, w_s and w_c.
 PRINTED = {
@@ -34,7 +34,7 @@ def pass_through(objective, crops, generator):
 
 
 def as_function(generator):
-    return lambda x: generator(x).image
+    return lambda x: generator.render(x, None)
 
 
 @pytest.mark.parametrize(("preset", "gan_loss"), [*((preset, "least-squares") for preset in PRINTED), ("case3", "log")])
@@ -159,3 +159,10 @@ def test_an_output_counts_for_nothing_where_pixels_are_missing(kind, networks):
     assert loss.isfinite()
     assert not gradient[holes].any()
     assert gradient[~holes].all()
+
+
+def test_the_paired_critic_sees_detail_at_the_usual_contrast_whatever_the_level():
+    objective, detail = make("paired", units_with(0.05), heights=False), 0.01 * torch.randn(1, 1, 32, 32)
+    for level in -0.5, 0.7:
+        x = objective.encode((torch.full_like(detail, level),) * 2)["A"]
+        torch.testing.assert_close(objective.shown(level + detail, x), 0.15 / 0.05 * detail, atol=1e-5, rtol=0)

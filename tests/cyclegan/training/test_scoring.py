@@ -10,7 +10,6 @@ from cyclegan.config import CycleConfig, PairedConfig
 from cyclegan.data.paired import PairedData
 from cyclegan.data.unpaired import UnpairedData
 from cyclegan.model.format import load_description
-from cyclegan.model.generator import Rendering
 from cyclegan.model.saved import Model
 from cyclegan.training.scoring import Scorer
 
@@ -50,7 +49,7 @@ def score(request, unpaired, paired, tmp_path):
 
     def score(name, step):
         scorer = Scorer(tmp_path, data)  # a new one, as after a resume
-        exported = {"AtoB": lambda x, noise: Rendering(OUTPUTS[name](x))}
+        exported = {"AtoB": types.SimpleNamespace(render=lambda x, noise: OUTPUTS[name](x))}
         scores = scorer(types.SimpleNamespace(objective=objective, exported=exported))
         scorer.keep_if_best(scores, Model(dict(objective.generators), data.units, step))
         return scores
