@@ -47,6 +47,12 @@ def test_white_noise_has_its_variance_as_density():
     assert radial_spectrum(image)[24:].mean() == pytest.approx(10 * np.log10(0.1**2), abs=0.2)
 
 
+def test_a_missing_half_leaves_the_density_as_it_is():
+    image = 0.5 + 0.05 * np.random.default_rng(0).standard_normal((512, 512))
+    halved = np.where(np.arange(512) < 256, np.nan, image)
+    assert radial_spectrum(halved)[24:].mean() == pytest.approx(radial_spectrum(image)[24:].mean(), abs=0.3)
+
+
 def synthetic_infrared():
     rng = np.random.default_rng(0)
     return [synthetic.render_thermal(synthetic.draw_scene(rng), rng) for _ in range(160)]

@@ -93,3 +93,12 @@ def test_the_rate_warms_up_for_the_default_and_falls_over_the_second_half(
     train(request.getfixturevalue(kind), tmp_path, **flags)
     falling = [1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
     assert rates == pytest.approx([min(rate, (step + 1) / rise) for step, rate in enumerate(falling)])
+
+
+def test_adam_has_cyclegans_betas():
+    stepper = Stepper(make("cycle"), CPU, False)
+    stepper(random_batch(), 1e-3)
+    state = stepper.shared_state()
+    for name, parameter in stepper.objective.named_parameters():
+        torch.testing.assert_close(state[f"adam.exp_avg.{name}"], (1 - 0.5) * parameter.grad)
+        torch.testing.assert_close(state[f"adam.exp_avg_sq.{name}"], (1 - 0.999) * parameter.grad**2, rtol=1e-3, atol=0)
