@@ -5,12 +5,10 @@ import io
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..common.atomic import write_atomically
 from .embedding import some_of
 from .measures import MEASURES
 from .results import BASELINE, REAL, SOURCE, Evaluation
@@ -164,7 +162,22 @@ def target_figure(evaluation: Evaluation) -> Any:
 
 
 @_svg
-def _curve_figure(lines: list[dict[str, Any]]) -> Any:
+def camera_figure(camera: dict[str, Any]) -> Any:
+    """Draws the content of camera.json."""
+    figure, (tone, optics, noise) = _panels(3, 3, 2.6)
+    tone.plot(*(camera["tone_curve"] or {}).values())
+    tone.set(title="Tone curve", xlabel="Source value", ylabel="Infrared value")
+    optics.plot(*camera["mtf"].values())
+    title = "MTF of the optics" if camera["blur"] else "Sharpening of a smooth source"
+    optics.set(title=title, xlabel="Cycles a pixel", ylabel="Response", ylim=0)
+    noise.bar([name.replace("_", "\n") for name in camera["noise"]], [*camera["noise"].values()])
+    noise.set(title="Noise", ylabel="Standard deviation")
+    return figure
+
+
+@_svg
+def curve_figure(lines: list[dict[str, Any]]) -> Any:
+    """Draws a run's scores and losses against its steps, from the lines of its log."""
     names = [name for name in dict.fromkeys(name for line in lines for name in line) if "/" in name]
     names.sort(key=lambda name: not name.startswith("held_out/"))
     titles = {name: name.replace("held_out/", "held-out ").split("/")[-1].replace("_", " ") for name in names}
@@ -179,8 +192,3 @@ def _curve_figure(lines: list[dict[str, Any]]) -> Any:
         panel.set_title(title, fontsize="medium")
     figure.supxlabel("Step", fontsize="medium")
     return figure
-
-
-def write_curves(path: Path, lines: list[dict[str, Any]]) -> None:
-    """Draws a run's scores and losses against its steps, from the lines of its log."""
-    write_atomically(path, _curve_figure(lines), durable=False)

@@ -58,6 +58,11 @@ class Units:
             return Encoder(self.domains[name])
         return Encoder(self.domains[name], self.calibration.tone_curve, dithers=self.calibration.start == "input")
 
+    def toned(self, values: list[float]) -> list[float]:
+        """Returns the infrared values that the tone curve gives to these values of the source."""
+        infrared = self.domains["B"]
+        return (infrared.middle + infrared.radius * self.encoder("A").encode(torch.tensor(values)).double()).tolist()
+
     def further_channels(self, like: Tensor, labels: Tensor | None, top: int, height: int) -> list[Tensor]:
         """Returns a generator's inputs beside the image: one-hot labels, and the height from 1 down to -1.
 

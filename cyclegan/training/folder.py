@@ -9,9 +9,12 @@ from pathlib import Path
 
 import filelock
 
+from ..common.atomic import write_atomically, write_json
 from ..common.errors import UserError
 from ..data.dataset import Data
-from ..evaluation.figures import write_curves
+from ..evaluation.figures import camera_figure, curve_figure
+from ..evaluation.learned_camera import camera_in_words, describe_camera
+from ..model.saved import load_model, model_file
 from ..translation.translator import Translator
 from .checkpoint import CHECKPOINT_FILE, saved_step
 from .log import SAMPLES, read_metrics
@@ -60,8 +63,12 @@ def _command(script: str, *arguments: object) -> str:
 def finish(run: Path, root: Path, data: Data) -> None:
     """Draws the curves, translates the test images of the data in `root`, and says what to run next."""
     config = data.config
-    write_curves(run / CURVES, read_metrics(run))
-    say(f"Finished. Sample grids are in {run / SAMPLES}, and the curves in {run / CURVES}.")
+    write_atomically(run / CURVES, curve_figure(read_metrics(run)), durable=False)
+    if camera := describe_camera(load_model(model_file(run))):
+        write_json(run / "camera.json", camera)
+        write_atomically(run / "camera.svg", camera_figure(camera), durable=False)
+        say(f"{camera_in_words(camera)}\n  {run / 'camera.json'} and {run / 'camera.svg'} have the rest.")
+    say(f"Finished. Previews are in {run / SAMPLES}, and the curves in {run / CURVES}.")
     labels = ["--labels", "LABELS"] if data.units.classes else []
     say(f"To translate images:\n  {_command('translate', run, 'INPUT', *labels)}")
     if "A" in (test := data.layout.test):
