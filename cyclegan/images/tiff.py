@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
@@ -87,12 +88,18 @@ def _decode(path: Path, page: Any, read: Callable[[], Image], mask_page: Any, ho
         raise UserError(f"{path} has only {page.bitspersample} bits a pixel: export it with 8 or more")
     if how.labels and is_jpeg:
         raise UserError(f"{path} is a JPEG whose compression invents classes: export the labels as PNG")
+    if page.compression == tifffile.COMPRESSION.LERC:
+        for segment, _ in page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts):
+            if segment and (valid := imagecodecs.lerc_decode(segment, masks=True)[1]) is not None and not valid.all():
+                raise UserError(f"{path} has missing pixels under LERC, which would read as 0: compress it otherwise")
 
     samples = np.moveaxis(read(), 0, -1).reshape(page.imagelength, page.imagewidth, -1)
     values, missing = _without_alpha(path, page, samples)
     missing &= not how.ignore_alpha
-    nodata = float(str(page.tags[_NODATA].value).replace(",", ".")) if _NODATA in page.tags else None
-    if nodata is not None:
+    nodata = None
+    if _NODATA in page.tags:
+        text = str(page.tags[_NODATA].value).replace(",", ".")
+        nodata = math.nan if "#" in text else float(text)  # Windows writes 1.#QNAN, 1.#IND or 1.#INF
         with np.errstate(over="ignore"):
             missing |= (values == (values.dtype.type(nodata) if values.dtype.kind == "f" else nodata)).all(2)
     if mask_page is not None:

@@ -132,3 +132,19 @@ def test_2_bits_are_refused(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", noise(high=4), bitspersample=2)
     with pytest.raises(UserError, match="only 2 bits"):
         read(tmp_path / "a.tif")
+
+
+def test_nan_under_lerc_is_refused_and_other_lerc_is_read(tmp_path):
+    image = noise(dtype=np.float32)
+    tifffile.imwrite(tmp_path / "a.tif", image, compression="lerc")
+    assert np.array_equal(read(tmp_path / "a.tif"), image)
+    tifffile.imwrite(tmp_path / "b.tif", np.where(image < 9, np.nan, image), compression="lerc", tile=(16, 16))
+    with pytest.raises(UserError, match="missing pixels under LERC"):
+        read(tmp_path / "b.tif")
+
+
+@pytest.mark.parametrize("text", ["1.#QNAN", "-1.#IND", "nan"])
+def test_each_spelling_of_nan_as_nodata(tmp_path, text):
+    image = np.where(noise() < 9, np.nan, noise(dtype=np.float32))
+    tifffile.imwrite(tmp_path / "a.tif", image, extratags=[(42113, "s", 0, text)])
+    assert np.array_equal(read(tmp_path / "a.tif"), image, equal_nan=True)
