@@ -17,8 +17,6 @@ from ..common.limits import MAX_PIXELS
 from .raster import AS_PICTURE, Decoding, Image, Page, Pages, Raster, check_size, make_raster
 from .tiff import encode_tiff, open_tiff
 
-_TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
-_NETPBM_SIGNATURES = tuple(f"P{kind}".encode() for kind in "23567Ff")
 # Pillow would cut these formats to 8 bits wherever they have colour or alpha.
 _FULL_DEPTH_DECODERS = {"PNG": "png_decode", "JPEG2000": "jpeg2k_decode"}
 _PLAIN_MODES = "1", "L", "LA", "RGB", "RGBA", "I", "I;16", "F"
@@ -29,8 +27,8 @@ def read_pages(path: Path, only: int | None = None, how: Decoding = AS_PICTURE) 
     try:
         with open(path, "rb") as file:
             signature = file.read(4)
-        opened = open_netpbm if signature.startswith(_NETPBM_SIGNATURES) else open_with_pillow
-        with (open_tiff if signature in _TIFF_SIGNATURES else opened)(path, how) as (count, decode):
+        opened = next(opener for signatures, opener in _OPENERS.items() if signature.startswith(signatures))
+        with opened(path, how) as (count, decode):
             for number in range(count) if only is None else [only]:
                 yield Page(path, number if count > 1 else only), decode(number)
     except UserError:
@@ -65,9 +63,47 @@ def open_netpbm(path: Path, how: Decoding) -> Iterator[Pages]:
     """Pillow would stretch a PGM's counts to the full range."""
     with netpbmfile.NetpbmFile(path) as file:
         check_size(path, file.height, file.width)
-        frames = file.asarray().reshape(-1, file.height, file.width, file.depth)
-        orientation = 4 if file.magicnumber in ("Pf", "PF") else 1  # those are stored from the bottom up
-    yield len(frames), lambda number: _with_alpha_as_missing(frames[number], how, orientation)
+        is_float = file.magicnumber in ("Pf", "PF")
+        if is_float:  # netpbmfile takes a first value that starts like a line's end for part of the header
+            start = path.stat().st_size - 4 * file.height * file.width * file.depth
+            file.dataoffset = min(file.dataoffset, max(start, len(file.header.rstrip()) + 1))
+        samples = file.asarray()
+        if samples.size > file.height * file.width * file.depth:
+            raise UserError(f"{path} holds several images: save each in a file of its own, or all as one TIFF")
+    yield 1, lambda _: _with_alpha_as_missing(samples, how, 4 if is_float else 1)  # floats go from the bottom up
+
+
+@contextmanager
+def open_exr(path: Path, how: Decoding) -> Iterator[Pages]:
+    """Opens an OpenEXR file with one picture."""
+    content = path.read_bytes()
+    header = imagecodecs.exr_info(content)
+    check_size(path, *header["shape"][:2])
+    bands = "".join(sorted(name.rpartition(".")[2] for name in header["channels"]))
+    if header["frames"] > 1 or not (len(header["channels"]) == 1 or bands in ("AY", "BGR", "ABGR")):
+        channels = ", ".join(header["channels"])
+        raise UserError(f"{path} has several passes (with {channels}): export the one that you want as grey or RGB")
+    is_reversed = len(header["channels"]) > 1 and "." in header["channels"][0]  # a layer's come as A, B, G, R
+    yield 1, lambda _: _with_alpha_as_missing(imagecodecs.exr_decode(content)[..., :: -1 if is_reversed else 1], how)
+
+
+@contextmanager
+def open_npy(path: Path, how: Decoding) -> Iterator[Pages]:
+    """Opens NumPy's array of one image, with its channels last, or of a stack of them."""
+    array = np.load(path, mmap_mode="r", allow_pickle=False)
+    is_one = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
+    stack = array[None] if is_one else array
+    is_ambiguous = array.ndim == 3 and not is_one and len(array) == 3  # three frames, or the planes of one
+    if (
+        is_ambiguous
+        or stack.shape[3:] not in ((), (1,), (3,), (4,))
+        or stack.ndim < 3
+        or array.dtype.kind not in "buif"
+    ):
+        shapes = "(H, W) or (H, W, 3), or a stack as (N, H, W, 1)"
+        raise UserError(f"{path} holds {array.dtype} of shape {array.shape}: save numbers of shape {shapes}")
+    check_size(path, *stack.shape[1:3])
+    yield len(stack), lambda number: _with_alpha_as_missing(np.array(stack[number]), how)
 
 
 @contextmanager
@@ -94,6 +130,15 @@ def open_with_pillow(path: Path, how: Decoding) -> Iterator[Pages]:
             return np.array(file.convert("RGBA" if file.has_transparency_data else "RGB"))
 
         yield count, lambda number: _with_alpha_as_missing(samples(number), how, orientation)
+
+
+_OPENERS = {
+    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): open_tiff,
+    tuple(f"P{kind}".encode() for kind in "23567Ff"): open_netpbm,
+    (b"v/1\x01",): open_exr,
+    (b"\x93NUM",): open_npy,
+    (b"",): open_with_pillow,
+}
 
 
 def suffix_for(raster: Raster) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..common.errors import UserError, note
 
 SUFFIXES = {".bmp", ".gif", ".jp2", ".jpeg", ".jpg", ".pfm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
+_ARRAY_SUFFIXES = {".exr", ".npy"}  # beside other images, these are mostly depth, masks or notes
 _CLUTTER = "__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"
 
 
@@ -67,7 +68,7 @@ def find_images(place: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise UserError(f"{error.filename} cannot be searched ({error.strerror}): allow that, or move it away")
 
-    found, skipped = [], Counter[str]()
+    files = list[Path]()
     # A link may lead back to a folder that was searched, or to one above this.
     seen = {place.resolve(), *place.resolve().parents, *place.absolute().parents}
     for folder, subfolders, names in os.walk(place, onerror=refuse, followlinks=True):
@@ -77,16 +78,19 @@ def find_images(place: Path) -> list[Path]:
             if (target := Path(folder, name).resolve()) not in seen:
                 seen.add(target)
                 subfolders.append(name)
-        for path in (Path(folder, name) for name in names if name[0] != "." and name not in _CLUTTER):
-            if path.suffix.lower() in SUFFIXES:
-                found.append(path)
-            else:
-                _check_link(path)
-                skipped[path.suffix.lower() or "without a suffix"] += 1
+        files += [Path(folder, name) for name in names if name[0] != "." and name not in _CLUTTER]
+    wanted = SUFFIXES if any(path.suffix.lower() in SUFFIXES for path in files) else _ARRAY_SUFFIXES
+    found, skipped = [], Counter[str]()
+    for path in files:
+        if path.suffix.lower() in wanted:
+            found.append(path)
+        else:
+            _check_link(path)
+            skipped[path.suffix.lower() or "without a suffix"] += 1
     others = ", ".join(f"{count} {suffix}" for suffix, count in skipped.most_common())
     if not found:
-        wanted = ", ".join(sorted(SUFFIXES))
-        raise UserError(f"{place} has no images: none of its files ({others or 'it is empty'}) ends in {wanted}")
+        known = ", ".join(sorted(SUFFIXES | _ARRAY_SUFFIXES))
+        raise UserError(f"{place} has no images: none of its files ({others or 'it is empty'}) ends in {known}")
     if skipped:
         note(f"these files in {place} are in no format that is read, and are skipped: {others}")
     return sorted(found)

@@ -53,6 +53,57 @@ def test_netpbm_keeps_its_counts(tmp_path):
     assert np.array_equal(read(tmp_path / "a.pfm"), degrees)
 
 
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("first", b"\n\r ")
+def test_a_pfm_may_start_with_any_byte(tmp_path, first, line_end):
+    values = bytes([first]) + noise(dtype="<f4").tobytes()[1:]
+    (tmp_path / "a.pfm").write_bytes(b"Pf\n40 32\n-1.0" + line_end + values)
+    assert read(tmp_path / "a.pfm")[::-1].tobytes() == values
+
+
+def test_several_pgms_in_one_file_are_refused(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(2 * (b"P5\n40 32\n255\n" + noise().tobytes()))
+    with pytest.raises(UserError, match="holds several images"):
+        read(tmp_path / "a.pgm")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("names", [["Y"], ["kelvin"], ["Y", "A"], [*"RGB"], [*"RGBA"], ["v.R", "v.G", "v.B", "v.A"]])
+def test_exr_gives_what_openexr_wrote(tmp_path, names, dtype):
+    exr, holes = pytest.importorskip("OpenEXR"), noise(seed=9) < 20
+    planes = {name: dtype(~holes) if name[-1] == "A" else noise(seed=i, dtype=dtype) for i, name in enumerate(names)}
+    exr.File({}, dict(planes)).write(str(tmp_path / "a.exr"))
+    wanted = np.dstack([plane for name, plane in planes.items() if name[-1] != "A"])
+    wanted[holes & (names[-1][-1] == "A")] = np.nan
+    assert np.array_equal(read(tmp_path / "a.exr"), wanted.squeeze(), equal_nan=True)
+
+
+def test_an_exr_with_further_passes_is_refused_by_their_names(tmp_path):
+    planes = {name: noise(dtype=np.float32) for name in "RGBZ"}
+    pytest.importorskip("OpenEXR").File({}, planes).write(str(tmp_path / "a.exr"))
+    with pytest.raises(UserError, match="B, G, R, Z"):
+        read(tmp_path / "a.exr")
+
+
+@pytest.mark.parametrize(
+    ("shape", "count"), [((9, 8), 1), ((9, 8, 1), 1), ((9, 8, 3), 1), ((5, 9, 8), 5), ((3, 9, 8, 1), 3)]
+)
+@pytest.mark.parametrize("dtype", [">f8", "<u2"])
+def test_npy_gives_its_values(tmp_path, shape, count, dtype):
+    array = np.asfortranarray(np.arange(np.prod(shape)).reshape(shape), dtype)
+    np.save(tmp_path / "a.npy", array)
+    images = [raster.image for _, raster in files.read_pages(tmp_path / "a.npy")]
+    assert len(images) == count
+    assert np.array_equal(np.ravel(images), array.ravel())
+
+
+@pytest.mark.parametrize("array", [np.zeros(9), np.zeros((3, 9, 8)), np.zeros((9, 8), complex), np.array([[{}]])])
+def test_npy_that_is_no_image_is_refused(tmp_path, array):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(UserError, match=r"a\.npy"):
+        read(tmp_path / "a.npy")
+
+
 def with_telemetry():
     rows = np.zeros((2, 160), np.uint16)
     rows[:, ::3] = noise(2, 54, high=65535, dtype=np.uint16)

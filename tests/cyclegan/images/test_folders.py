@@ -31,3 +31,12 @@ def test_a_dangling_link_is_named(tmp_path):
     (tmp_path / "testB").symlink_to(tmp_path / "unmounted")
     with pytest.raises(UserError, match=r"testB is a link to .*unmounted"):
         find_layout(tmp_path)
+
+
+def test_arrays_count_only_where_there_is_no_other_image(tmp_path):
+    for name in "a.exr", "b.NPY":
+        (tmp_path / name).touch()
+    assert [path.name for path in find_images(tmp_path)] == ["a.exr", "b.NPY"]
+    (tmp_path / "c.png").touch()
+    with pytest.warns(Note, match="skipped"):
+        assert find_images(tmp_path) == [tmp_path / "c.png"]
