@@ -14,7 +14,8 @@ import PIL.Image
 from ..common.atomic import write_atomically
 from ..common.errors import UserError
 from ..common.limits import MAX_PIXELS
-from .raster import AS_PICTURE, Decoding, Image, Page, Pages, Raster, check_size, make_raster
+from .radiometric import raw_counts
+from .raster import AS_PICTURE, Decoding, Image, Page, Pages, Raster, check_size, hidden_share, make_raster
 from .tiff import encode_tiff, open_tiff
 
 # Pillow would cut these formats to 8 bits wherever they have colour or alpha.
@@ -53,9 +54,10 @@ def _cause(path: Path, error: Exception) -> str:
 
 
 def _with_alpha_as_missing(samples: Image, how: Decoding, orientation: int = 1) -> Raster:
-    if samples.ndim == 3 and samples.shape[2] in (2, 4):
-        return make_raster(samples[..., :-1], None if how.ignore_alpha else samples[..., -1] == 0, orientation)
-    return make_raster(samples, None, orientation)
+    if samples.ndim == 2 or samples.shape[2] not in (2, 4):
+        return make_raster(samples, None, orientation)
+    values, transparent = samples[..., :-1], (samples[..., -1] == 0) & (not how.ignore_alpha)
+    return make_raster(values, transparent, orientation)._replace(hidden=hidden_share(values, transparent))
 
 
 @contextmanager
@@ -121,6 +123,13 @@ def open_with_pillow(path: Path, how: Decoding) -> Iterator[Pages]:
 
         def samples(number: int) -> Image:
             file.seek(number)
+            if how.raw_counts and file.format in ("JPEG", "MPO"):
+                if (counts := raw_counts(path.read_bytes())) is None:
+                    raise UserError(
+                        f"{path} holds no counts that --raw-counts can read: "
+                        "export all frames as TIFF with the camera's software, or remove it"
+                    )
+                return counts
             if how.labels and file.mode == "P":
                 return np.array(file)
             if count == 1 and file.format in _FULL_DEPTH_DECODERS:

@@ -45,12 +45,14 @@ class Raster(NamedTuple):
     dtype: str  # of the file's values, with every float type as float32
     geotags: dict[int, Any] | None = None  # GeoTIFF's tags, by their codes
     nodata: float | None = None  # the value that the file declares to mean "missing"
+    hidden: float = 0.0  # the share of the image that alpha hides, if there is a picture under it
 
 
 class Decoding(NamedTuple):
     """What a file's values are taken to be."""
 
     ignore_alpha: bool = False
+    raw_counts: bool = False  # if so, a JPEG gives the sensor's counts in place of its picture
     labels: bool = False  # if so, a palette's indices count, and lossy compression is refused
 
 
@@ -86,6 +88,12 @@ def make_raster(values: Image, missing: Image | None = None, orientation: int = 
     transposed, down, across = _ORIENTATIONS.get(orientation, (0, 1, 1))
     image = (image.swapaxes(0, 1) if transposed else image)[::down, ::across]
     return Raster(np.require(image, requirements=["C", "W"]), values.dtype.name)
+
+
+def hidden_share(values: Image, transparent: Image) -> float:
+    """Returns the share of an image that is transparent, or 0 if those pixels are all alike and so hide nothing."""
+    under = values[transparent]
+    return float(transparent.mean()) if (under != under[:1]).any() else 0.0
 
 
 def raster_from_array(image: Any, name: str) -> Raster:

@@ -15,7 +15,7 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from ..common.errors import UserError
-from .raster import Decoding, Image, Pages, Raster, check_size, make_raster
+from .raster import Decoding, Image, Pages, Raster, check_size, hidden_share, make_raster
 
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _NODATA, _ORIENTATION = 33550, 33922, 34264, 42113, 274
 _GEOTAG_TYPES = {_PIXEL_SCALE: "d", _TIE_POINTS: "d", _TRANSFORMATION: "d", 34735: "H", 34736: "d", 34737: "s"}
@@ -96,6 +96,7 @@ def _decode(path: Path, page: Any, read: Callable[[], Image], mask_page: Any, ho
     samples = np.moveaxis(read(), 0, -1).reshape(page.imagelength, page.imagewidth, -1)
     values, missing = _without_alpha(path, page, samples)
     missing &= not how.ignore_alpha
+    hidden = hidden_share(values, missing)
     nodata = None
     if _NODATA in page.tags:
         text = str(page.tags[_NODATA].value).replace(",", ".")
@@ -107,7 +108,7 @@ def _decode(path: Path, page: Any, read: Callable[[], Image], mask_page: Any, ho
     values = values if how.labels else _as_intensities(path, page, values)
     raster = make_raster(values, missing, page.tags.valueof(_ORIENTATION, 1))
     geotags = {code: page.tags[code].value for code in _GEOTAG_TYPES if code in page.tags}
-    return raster._replace(geotags=geotags or None, nodata=nodata)
+    return raster._replace(geotags=geotags or None, nodata=nodata, hidden=hidden)
 
 
 def _without_alpha(path: Path, page: Any, samples: Image) -> tuple[Image, Image]:
