@@ -13,24 +13,21 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .common.errors import Note, UserError
-from .config import GROUPS, Config, flag
+from .config import GROUPS, Config, Reading, flag
 
 
 def _shown(value: Any) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
-    return (
-        " ".join(map(_shown, value))
-        if isinstance(value, tuple)
-        else f"{value:g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, tuple):
+        return " ".join(map(_shown, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def add_flags(parser: argparse.ArgumentParser, config_type: type[Config], without: Collection[str] = ()) -> None:
+def add_flags(parser: argparse.ArgumentParser, config_type: type[Reading], without: Collection[str] = ()) -> None:
     """Adds a flag for each field, in groups. Only those that the user gives appear in the parser's result."""
-    groups, implied = {title: parser.add_argument_group(title) for title in GROUPS}, config_type.implied_by({})
+    groups = {title: parser.add_argument_group(title) for title in GROUPS}
+    implied = config_type.implied_by({}) if issubclass(config_type, Config) else {}
     for field in dataclasses.fields(config_type):
         if field.name in without:
             continue

@@ -16,6 +16,7 @@ from .common.limits import SMALLEST_CROP
 
 Flags = Mapping[str, Any]
 RUN, DATA, NETWORKS, LOSS, MACHINE = GROUPS = "the run", "the data", "the networks", "the loss", "speed and logging"
+_HUGE = 3.5e38  # just beyond float32
 
 
 def flag(name: str) -> str:
@@ -23,9 +24,10 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def option(group: str, default: Any, help: str, least: float = 0, free: bool = False) -> Any:
-    """Declares a field whose numbers are at least `least`. A `free` one may change when a run is resumed."""
-    return dataclasses.field(default=default, metadata={"group": group, "help": help, "least": least, "free": free})
+def option(group: str, default: Any, help: str, least: float = 0, most: float = 2**62, free: bool = False) -> Any:
+    """Declares a field whose numbers lie from `least` to `most`. A `free` one may change when a run is resumed."""
+    metadata = {"group": group, "help": help, "limits": (least, most), "free": free}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 def _has_type(value: Any, kind: Any) -> bool:
@@ -44,8 +46,29 @@ def _has_type(value: Any, kind: Any) -> bool:
 class Reading:
     """What the user knows about the files. It is stored with the model."""
 
-    resize: int | None = option(DATA, None, "Scales each image's shorter side to this, in translation too.", 8)
+    resize: int | None = option(DATA, None, "Scales each image's shorter side to this, in translation too.", 8, 2**14)
     false_colour_to_grey: bool = option(DATA, False, "Accepts false-colour infrared, and takes its brightness.")
+    raw_counts: bool = option(DATA, False, "Reads the sensor's counts from DJI's and FLIR's radiometric JPEGs.")
+    nodata_a: tuple[float, ...] | None = option(DATA, None, "Source values that mean no data.", -_HUGE, _HUGE)
+    nodata_b: tuple[float, ...] | None = option(DATA, None, "Infrared values that mean no data.", -_HUGE, _HUGE)
+    trim_b: tuple[int, int, int, int] | None = option(
+        DATA, None, "Leaves out so many lines at the top, the bottom, the left and the right of each infrared frame."
+    )
+    ignore_alpha: bool | None = option(DATA, None, "Takes transparent pixels as they are, and not as missing.")
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, (least, most) = getattr(self, field.name), field.metadata["limits"]
+            if isinstance(value, list):  # as argparse and JSON give them
+                value = tuple(value)
+            elif not _has_type(value, field.type) and _has_type((value,), field.type):
+                value = (value,)
+            if not _has_type(value, field.type):
+                raise UserError(f"{flag(field.name)} cannot be {value!r}. {field.metadata['help']}")
+            numbers = [n for n in (value if isinstance(value, tuple) else [value]) if isinstance(n, (int, float))]
+            if not all(least <= number <= most for number in numbers):
+                raise UserError(f"{flag(field.name)} must lie between {least:g} and {most:g}, but is {value}")
+            object.__setattr__(self, field.name, value)
 
 
 @dataclass(frozen=True)
@@ -59,10 +82,12 @@ class Config(Reading):
     DEMO: ClassVar[Flags]  # a model and a run small enough for two CPU cores
 
     preset: str = option(RUN, "default", "A named choice of networks and loss weights. Other flags override it.")
-    steps: int = option(RUN, 100_000, "The length of the run. The learning rate falls over its second half.", 1, True)
-    batch: int = option(RUN, 1, "The number of crops in a step, for each process.", 1)
+    steps: int = option(
+        RUN, 100_000, "The length of the run. The learning rate falls over its second half.", 1, free=True
+    )
+    batch: int = option(RUN, 1, "The number of crops in a step, for each process.", 1, 4096)
     seed: int = option(RUN, 0, "Fixes the first weights, the order of the data and the noise.")
-    learning_rate: float = option(RUN, 2e-3, "The learning rate of the Adam optimiser.")
+    learning_rate: float = option(RUN, 2e-3, "The learning rate of the Adam optimiser.", 0, _HUGE)
     init_from: str | None = option(RUN, None, "Starts from the weights of this run or model, to fine-tune it.")
 
     data: str | None = option(DATA, None, "The data folder. Without it, a synthetic demo set is rendered.", free=True)
@@ -78,29 +103,29 @@ class Config(Reading):
     )
     size: int = option(DATA, 256, "The side of the training crops, a multiple of 4.", SMALLEST_CROP)
     range_a: tuple[float, float] | None = option(
-        DATA, None, "The lowest and the highest value of the source images. By default they are found.", -math.inf
+        DATA, None, "The lowest and the highest value of the source images. By default they are found.", -_HUGE, _HUGE
     )
     range_b: tuple[float, float] | None = option(
-        DATA, None, "The lowest and the highest value of the infrared images. By default they are found.", -math.inf
+        DATA, None, "The lowest and the highest value of the infrared images. By default they are found.", -_HUGE, _HUGE
     )
 
     networks: Literal["plain", "paper"] = option(
         NETWORKS, "plain", "The plain networks keep levels and add noise. The paper's have instance norm."
     )
-    width: int = option(NETWORKS, 64, "The number of channels in the first layer of each network.", 1)
-    blocks: int = option(NETWORKS, 9, "The number of residual blocks in a generator.")
+    width: int = option(NETWORKS, 64, "The number of channels in the first layer of each network.", 1, 512)
+    blocks: int = option(NETWORKS, 9, "The number of residual blocks in a generator.", 0, 100)
     skips: bool = option(NETWORKS, True, "Joins a generator's first layers to its last ones, as in a U-Net.")
     camera: bool = option(NETWORKS, True, "Learns the camera's blur, noise and stripes apart from the scene.")
 
-    ssim_weight: float = option(LOSS, 1.0, "The weight of the SSIM term, which is the paper's beta.")
+    ssim_weight: float = option(LOSS, 1.0, "The weight of the SSIM term, which is the paper's beta.", 0, 1000)
     windows: tuple[int, ...] = option(LOSS, (11, 22), "The sizes of the SSIM windows.", 3)
     window_weights: tuple[float, ...] | None = option(
         LOSS, None, "The weight of each window. By default all are equal."
     )
     window: Literal["gaussian", "uniform"] = option(LOSS, "gaussian", "The shape of the SSIM windows.")
-    w_m: float = option(LOSS, 20.0, "The factor on the means in SSIM.")
-    w_s: float = option(LOSS, math.sqrt(20), "The factor on the standard deviations in SSIM.")
-    w_c: float = option(LOSS, 20.0, "The factor on the covariance in SSIM.")
+    w_m: float = option(LOSS, 20.0, "The factor on the means in SSIM.", 0, 1000)
+    w_s: float = option(LOSS, math.sqrt(20), "The factor on the standard deviations in SSIM.", 0, 1000)
+    w_c: float = option(LOSS, 20.0, "The factor on the covariance in SSIM.", 0, 1000)
 
     device: str | None = option(
         MACHINE, None, "cpu, cuda or cuda:N. By default it is a GPU if there is one.", free=True
@@ -116,18 +141,7 @@ class Config(Reading):
     tensorboard: bool = option(MACHINE, False, "Also logs to TensorBoard.", free=True)
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value, least = getattr(self, field.name), field.metadata["least"]
-            if isinstance(value, list):  # as argparse and JSON give them
-                object.__setattr__(self, field.name, value := tuple(value))
-            if not _has_type(value, field.type):
-                raise UserError(f"{flag(field.name)} cannot be {value!r}. {field.metadata['help']}")
-            numbers = [n for n in (value if isinstance(value, tuple) else [value]) if isinstance(n, (int, float))]
-            if not all(math.isfinite(number) and number >= least for number in numbers):
-                raise UserError(f"{flag(field.name)} must be finite and at least {least}, but is {value}")
-        for name in "w_m", "w_s", "w_c", "ssim_weight":
-            if getattr(self, name) > 1000:
-                raise UserError(f"{flag(name)} must be at most 1000, but is {getattr(self, name)}")
+        super().__post_init__()
         if self.size % 4:
             raise UserError(f"--size must be a multiple of 4, but is {self.size}")
         if max(self.windows) > self.size:
@@ -249,7 +263,9 @@ class CycleConfig(Config):
     gan_weight: float = option(LOSS, 3.0, "The weight of the adversarial loss.")
     cycle_weight: float = option(LOSS, 10.0, "The weight of the cycle's L1 loss, which is the paper's lambda.")
     identity_weight: float = option(LOSS, 0.0, "The weight of the identity loss, which is the paper's alpha.")
-    direct_ssim_weight: float = option(LOSS, 30.0, "The weight of SSIM between output and source, which keeps targets.")
+    direct_ssim_weight: float = option(
+        LOSS, 30.0, "The weight of SSIM between output and source, which keeps targets.", 0, 1000
+    )
     direct_l1_weight: float = option(LOSS, 0.0, "The weight of L1 between the same two.")
     anchor_weight: float = option(LOSS, 10.0, "The weight of the term that keeps the mean of each 8 x 8 block.")
     spectrum_weight: float = option(LOSS, 1.0, "The weight of the term that matches the two sets' mean spectra.")

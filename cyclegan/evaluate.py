@@ -8,7 +8,8 @@ from pathlib import Path
 if not __package__:  # run as a script: import the checkout that it lies in
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from cyclegan.cli import running_command
+from cyclegan.cli import add_flags, running_command
+from cyclegan.config import Reading
 
 
 def titles_of(folders: list[Path]) -> dict[str, Path]:
@@ -48,8 +49,7 @@ def main() -> None:
         help="Adds the Fréchet and kernel distances on DINOv2-small, which comes from the hub or from this folder.",
     )
     add("--range", type=float, nargs=2, metavar=("LOW", "HIGH"), help="The infrared scale. By default it is found.")
-    add("--false-colour-to-grey", action="store_true", help="Accepts false-colour infrared, and takes its brightness.")
-    add("--resize", type=int, metavar="N", help="The --resize that the model was trained with, if any.")
+    add_flags(parser, Reading)
     options = vars(parser.parse_args())
     out, folders, options["intensity_range"] = (options.pop(name) for name in ("out", "generated", "range"))
     with running_command():

@@ -7,8 +7,9 @@ from pathlib import Path
 if not __package__:  # run as a script: import the checkout that it lies in
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from cyclegan.cli import running_command
+from cyclegan.cli import add_flags, running_command
 from cyclegan.common.limits import DEFAULT_TILE
+from cyclegan.config import Reading
 
 
 def main() -> None:
@@ -26,14 +27,15 @@ def main() -> None:
     add("--overwrite", action="store_true", help="Replaces files in --out.")
     add("--device", help="cpu, cuda or cuda:N. By default it is a GPU if there is one.")
     add("--tile", type=int, default=DEFAULT_TILE, metavar="N", help="Larger images go in tiles of N x N. [%(default)s]")
-    given = parser.parse_args()
+    add_flags(parser, Reading, without=["resize"])
+    options = vars(parser.parse_args())
+    source, out, labels, overwrite = (options.pop(name) for name in ("input", "out", "labels", "overwrite"))
     with running_command():
         from cyclegan.translation import Translator
 
-        translator = Translator(given.run, given.direction, given.device, given.tile, given.noise, given.seed)
-        name = given.input.resolve().name if given.input.is_dir() else given.input.stem
-        out = given.out or Path(f"{name}-{given.direction}")
-        count = translator.translate_files(given.input, out, given.labels, given.overwrite)
+        translator = Translator(**options)
+        out = out or Path(f"{source.resolve().name if source.is_dir() else source.stem}-{options['direction']}")
+        count = translator.translate_files(source, out, labels, overwrite)
         print(f"Translated {count} image{'s' * (count != 1)} into {out}, by {translator}.")
 
 

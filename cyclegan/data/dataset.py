@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..common.errors import UserError
 from ..images.folders import find_layout
 from ..images.image_set import ImageSet, open_set
 from ..images.pixels import brightness, to_tensor
 from ..images.ranges import Extent
 from ..images.raster import Image
 from ..images.reader import Reader
+from ..images.screening import check_borders, check_pixels
 from ..model.units import Units
 from .calibration import check_ranges, crop_size, find_units
 from .frames import Cache, cropped, shuffled
@@ -66,7 +68,14 @@ class Data(ABC):
             if keeps and self.cache.bytes_left > 0:
                 self.cache.keep(extent.page, to_tensor(reader.scaled(image)))
 
-        return open_set(folder, reader, visit=keep)
+        images = open_set(folder, reader, visit=keep)
+        check_borders(images.extents, reader)
+        check_pixels(images.extents, reader, self.config.range_a if name == "A" else self.config.range_b)
+        if keeps and not any(extent.is_varied for extent in images.extents):
+            raise UserError(
+                f"every frame in {folder} is blank or missing, such as {images.extents[0]}: export them again"
+            )
+        return images
 
     def _align(self, train: dict[str, ImageSet], test: dict[str, ImageSet], stored: Units | None) -> dict[str, int]:
         """Puts partners in one order and adds their labels, if the data has those. Returns the labels' classes."""
@@ -98,7 +107,7 @@ class Data(ABC):
     def has_missing(self) -> bool:
         """Whether any crop can have missing pixels."""
         extents = [extent for images in (*self.train.values(), *self.held_out.values()) for extent in images.extents]
-        return any(extent.has_missing or min(extent.shape[:2]) < self.crop_size for extent in extents)
+        return any(extent.missing or min(extent.shape[:2]) < self.crop_size for extent in extents)
 
     def _crop_of(self, name: str, frame: Tensor, corner: tuple[int, int], size: int) -> Tensor:
         """Crops a frame of domain "A" or "B", and gives it that domain's number of channels."""

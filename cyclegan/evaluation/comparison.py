@@ -1,5 +1,6 @@
 """Opens the sets, measures them, and compares each with the real one."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from ..images.folders import find_layout
 from ..images.image_set import Images, ImageSet, open_set
 from ..images.ranges import Domain, find_domain, range_arguments, share_units
 from ..images.reader import Reader
+from ..images.screening import check_pixels
 from ..images.tones import trends_contradict
 from . import baseline
 from .bootstrap import Estimates, bootstrap, mean_of, means
@@ -111,7 +113,7 @@ def _distances(measured: MeasuredSet, real: MeasuredSet, feature_count: int) -> 
 def _on_scale(images: ImageSet, scale: Domain, stated: bool) -> ImageSet:
     """Puts a set on the scale of another, and refuses it if it is in other units."""
     for extent in images.extents:
-        if extent.dtype != scale.dtype and not (extent.has_missing and extent.dtype == "float32"):
+        if extent.dtype != scale.dtype and not (extent.missing and extent.dtype == "float32"):
             scale.check(extent, "")
     # A poor model may miss the range, but not by several times its width.
     far = [e for e in images.extents if e.is_varied and abs(e.median - scale.middle) > 5 * scale.radius]
@@ -150,9 +152,8 @@ def evaluate(
     paired: bool = False,
     train: str | Path | None = None,
     features: str | None = None,
-    resize: int | None = None,
     intensity_range: tuple[float, float] | None = None,
-    false_colour_to_grey: bool = False,
+    **reading: Any,
 ) -> Evaluation:
     """Compares generated images with real ones. Each set is a folder, or a sequence of (H, W) arrays.
 
@@ -163,17 +164,14 @@ def evaluate(
         paired: Whether `real` holds each generated image's true partner, matched in the same way.
         train: The data folder of the training. The baseline is fitted on it, and otherwise on `source` and `real`.
         features: The hub name or the folder of DINOv2-small, for two further distances.
-        resize: Scales each image's shorter side to this, as in training.
         intensity_range: The lowest and the highest infrared value. By default they are found.
-        false_colour_to_grey: Accepts false-colour infrared files, and takes their brightness.
+        reading: How the files were read in training, such as `resize`, `raw_counts` or `nodata_b`.
     """
     named = generated if isinstance(generated, Mapping) else {"generated": generated}
     if taken := set(YARDSTICKS) & set(named):
         raise UserError(f"a generated set cannot be named {taken.pop()!r}")
     if intensity_range and not -np.inf < intensity_range[0] < intensity_range[1] < np.inf:
         raise UserError(f"--range must be a low and then a higher value, but is {intensity_range}")
-    if resize is not None and resize < 1:
-        raise UserError(f"--resize must be positive, but is {resize}")
     if train is not None and source is None:
         raise UserError("--train is for the baseline, which also needs --source")
     if features:
@@ -181,15 +179,18 @@ def evaluate(
 
         extract = FeatureExtractor(features)
 
-    readers = {name: Reader(name == "B", False, Reading(resize, false_colour_to_grey)) for name in "AB"}
+    rules = Reading(**reading)
+    readers = {name: Reader(name == "B", False, rules) for name in "AB"}
     opened = {REAL: open_set(real, readers["B"], REAL)}
+    check_pixels(opened[REAL].extents, readers["B"], intensity_range)
     if source is not None:
         opened[SOURCE] = open_set(source, readers["A"], SOURCE)
     for name, images in opened.items():
         opened[name] = images.on(find_domain(images.extents, intensity_range if name == REAL else None, "--range"))
     scale = opened[REAL].domain
+    as_written = Reader(True, False, Reading(rules.resize, rules.false_colour_to_grey))
     made = {
-        name: _on_scale(open_set(images, readers["B"], name), scale, bool(intensity_range))
+        name: _on_scale(open_set(images, as_written, name), scale, bool(intensity_range))
         for name, images in named.items()
     }
     others = [SOURCE] * (source is not None) + [REAL] * paired
@@ -228,8 +229,7 @@ def evaluate(
         "paired": paired,
         "train": train and str(train),
         "features": features,
-        "resize": resize,
         "range": intensity_range,
-        "false_colour_to_grey": false_colour_to_grey,
+        **dataclasses.asdict(rules),
     }
     return Evaluation(sets, settings, assumes_polarity)

@@ -38,7 +38,7 @@ def measure_set(
 
     def measure(index: int) -> dict[str, float]:
         image = images[index]
-        known = image[np.isfinite(image)] if images.extents[index].has_missing else image
+        known = image[np.isfinite(image)] if images.extents[index].missing else image
         small = middle_square(filled_image(image) if known.size < image.size else image, THUMBNAIL)
         spectra[index], thumbnails[index] = spectrum_or_nan(image), small.ravel()
         pixels[index] = nearest_samples(image, _SAMPLED_SIDE, _SAMPLED_SIDE).ravel()

@@ -21,7 +21,9 @@ class Extent(NamedTuple):
     low: float = math.nan
     high: float = math.nan
     median: float = math.nan
-    has_missing: bool = False
+    missing: float = 0.0  # the share of its pixels
+    hidden: float = 0.0  # the share in which alpha hides a picture
+    heaps: tuple[float, ...] = ()  # values that many of its pixels have, but no scene does
 
     def __str__(self) -> str:
         return f"{self.page} ({self.dtype}, {self.low:g} to {self.high:g})"
@@ -97,7 +99,7 @@ def _two_in_different_units(extents: list[Extent]) -> tuple[Extent, Extent] | No
     """Finds degrees beside kelvin, or counts beside either: two groups with a gap far wider than each."""
     ordered = sorted(extents, key=lambda extent: extent.low)
     top = max(ordered, key=lambda extent: extent.high)
-    if top.dtype == "float32" and top.high > 10:
+    if top.dtype == "float32" and top.high - top.low > 10:
         for extent in ordered:
             if extent.low >= 0 and extent.high <= 1:  # normalised beside raw
                 return extent, top
@@ -123,18 +125,18 @@ def find_domain(extents: list[Extent], given: tuple[float, float] | None, range_
     for extent in extents:
         if extent.dtype != dtype:
             raise UserError(f"{extents[0]} and {extent} are in different units: export all images of a domain alike")
-    present = [extent for extent in extents if not math.isnan(extent.low)]
+    varied = [extent for extent in extents if extent.is_varied]
+    present = varied or [extent for extent in extents if not math.isnan(extent.low)]
     if not present:
         raise UserError(f"every pixel of {extents[0].page} and of the images beside it is transparent, NaN or nodata")
     channels = 3 if any(len(extent.shape) == 3 for extent in extents) else 1
     if given or dtype == "uint8":
         return Domain(dtype, *(given or (0.0, 255.0)), channels)
 
-    varied = [extent for extent in present if extent.is_varied]
     if varied and (pair := _two_in_different_units(varied)):
         raise UserError(
             f"{pair[0]} and {pair[1]} seem to be in different units: export all images of a domain alike. "
             f"If they do share one scale, state it with {range_flag} {range_arguments(varied)}"
         )
-    low, high = min(extent.low for extent in varied or present), max(extent.high for extent in varied or present)
+    low, high = min(extent.low for extent in present), max(extent.high for extent in present)
     return Domain(dtype, low, high if high > low else low + 1, channels)

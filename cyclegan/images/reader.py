@@ -13,26 +13,19 @@ from ..config import Reading
 from .files import read_pages
 from .pixels import resized, scaled_shape, to_grey
 from .ranges import Extent
-from .raster import Image, Page, Raster, raster_from_array
-from .scene import find_scene
+from .raster import Decoding, Image, Page, Raster, raster_from_array, with_missing
+from .scene import ends, heaps, scene_range, without, without_fill_values
 
-# An image is in false colour if more than this share of it has channels that differ by more than this share of its
-# brightest value. A logo or a cursor stays under it.
-_COLOURED_SHARE, _COLOURED_SPREAD = 0.05, 1 / 16
+# An image is in colour if, in more than this share of it, the channels differ by this share of its brightest value.
+_COLOURED_SHARE, _COLOURED_SPREAD = 0.0002, 1 / 16
+_SAMPLES = 4000  # of an image's pixels, from which its median and its heaps are found
 
 
 def _is_coloured(image: Image) -> bool:
-    red, green, blue = sample = np.moveaxis(image[::4, ::4], 2, 0).astype(np.float32)
+    red, green, blue = sample = np.moveaxis(image[::2, ::2], 2, 0).astype(np.float32)
     spreads = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
     coloured = spreads > _COLOURED_SPREAD * np.fmax.reduce(np.abs(sample), axis=None)
     return bool(coloured.sum() > _COLOURED_SHARE * np.isfinite(spreads).sum())
-
-
-def _median(image: Image, has_missing: bool) -> float:
-    """Returns the median of about a thousand of the pixels."""
-    values = image[~np.isnan(image)] if has_missing else image.ravel()
-    sample = values[:: values.size // 1000 | 1]
-    return float(np.partition(sample, len(sample) // 2)[len(sample) // 2]) if len(sample) else math.nan
 
 
 @dataclass(frozen=True)
@@ -43,21 +36,35 @@ class Reader:
     keeps_colour: bool = False
     rules: Reading = field(default_factory=Reading)
 
+    def _as_stated(self, image: Image) -> Image:
+        """Marks what the user has said to be no part of the scene as missing."""
+        for value in (self.rules.nodata_b if self.infrared else self.rules.nodata_a) or ():
+            image = without(image, value)
+        if self.infrared and self.rules.trim_b:
+            top, bottom, left, right = self.rules.trim_b
+            border = np.ones(image.shape[:2], bool)
+            border[top : -bottom or None, left : -right or None] = False
+            image = with_missing(image, border)
+        return image
+
     def adopt(self, raster: Raster, page: Page) -> tuple[Extent, Raster]:
         """Checks a decoded image, and returns its extent and the image as it is used."""
-        image = raster.image
+        is_deep = raster.dtype != "uint8"
+        image = self._as_stated(without_fill_values(raster.image) if is_deep else raster.image)
         if image.ndim == 3 and self.infrared and not self.rules.false_colour_to_grey and _is_coloured(image):
             raise UserError(
-                f"{page} is in false colour, so its brightness is not temperature. Export it in grey (white hot) or "
-                "as radiometric TIFF, or pass --false-colour-to-grey to take its brightness, as the paper did"
+                f"{page} is wholly or partly in false colour, so its brightness is not temperature. For DJI's and "
+                "FLIR's radiometric JPEGs, add --raw-counts. Otherwise export it in grey (white hot) or as TIFF, "
+                "or add --false-colour-to-grey to take its brightness, as the paper did"
             )
         image = image if self.keeps_colour else to_grey(image)
-        if raster.dtype == "uint8":
-            low, high = float(np.fmin.reduce(image, axis=None)), float(np.fmax.reduce(image, axis=None))
-        else:
-            image, low, high = find_scene(image, self.infrared)
-        has_missing = image.dtype.kind == "f" and bool(np.isnan(image).any())
-        extent = Extent(page, image.shape, raster.dtype, low, high, _median(image, has_missing), has_missing)
+        missing = np.count_nonzero(np.isnan(image)) / image.size if image.dtype.kind == "f" else 0.0
+        samples = image.flat[:: int(image.size * (1 - missing)) // _SAMPLES | 1].astype(np.float32)
+        samples = np.sort(samples[~np.isnan(samples)])
+        median = float(samples[len(samples) // 2]) if len(samples) else math.nan
+        low, high = scene_range(image) if is_deep else ends(image)
+        odd_values = heaps(samples) if is_deep else ()
+        extent = Extent(page, image.shape, raster.dtype, low, high, median, missing, raster.hidden, odd_values)
         return extent, raster._replace(image=image)
 
     def adopt_array(self, array: Any, name: str) -> tuple[Extent, Image]:
@@ -67,7 +74,8 @@ class Reader:
 
     def read(self, path: Path, only: int | None = None) -> Iterator[tuple[Extent, Raster]]:
         """Yields each image of a file with its extent, or `only` the one with that number."""
-        return (self.adopt(raster, page) for page, raster in read_pages(path, only))
+        how = Decoding(bool(self.rules.ignore_alpha), self.infrared and self.rules.raw_counts)
+        return (self.adopt(raster, page) for page, raster in read_pages(path, only, how))
 
     def read_again(self, extent: Extent) -> Image:
         """Returns an image that was read before, and refuses it if it is no longer the same."""

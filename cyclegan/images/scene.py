@@ -1,4 +1,4 @@
-"""Tells the scene in an image from what a camera or a tool has put around it: fill values, telemetry, dead pixels."""
+"""Finds the range of the scene in an image, and the values in it that no scene has."""
 
 import math
 
@@ -8,10 +8,16 @@ from .raster import Image, with_missing
 
 # Values that tools write for "no data" without declaring them.
 _FILL_VALUES = -999, -9999, -10000, -32767, -32768, -99999, -(2**31)
-_EDGE_LINES = 4  # cameras put telemetry in up to this many rows or columns
+# Values that a renderer gives its background, and a camera its failed pixels. Each may also be true.
+_DOUBTFUL_VALUES, _DOUBTFUL_FROM = np.float32([0, -273, -273.15, 32767]), 65504
+_HEAP = 0.005  # the share of an image from which such pixels are more than strays
+_STRIP = 256  # rows that are worked on together, so that a large image needs little more memory
 
 
-def _ends(values: Image) -> tuple[float, float]:
+def ends(values: Image) -> tuple[float, float]:
+    """Returns the lowest and the highest value that is not NaN, or NaN if there is none."""
+    if values.size == 0:
+        return math.nan, math.nan
     return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
 
 
@@ -22,8 +28,6 @@ def _middle(a: Image, b: Image, c: Image) -> Image:
 
 def _ends_of_medians(image: Image) -> tuple[float, float]:
     """Returns the range of the 3 x 3 medians. Minima and maxima find them many times faster than SciPy does."""
-    if min(image.shape[:2]) < 3:
-        return _ends(image)
     a, b, c = image[:-2], image[1:-1], image[2:]
     lows, middles, highs = np.minimum(np.minimum(a, b), c), _middle(a, b, c), np.maximum(np.maximum(a, b), c)
     medians = _middle(
@@ -31,47 +35,40 @@ def _ends_of_medians(image: Image) -> tuple[float, float]:
         _middle(middles[:, :-2], middles[:, 1:-1], middles[:, 2:]),
         np.minimum(np.minimum(highs[:, :-2], highs[:, 1:-1]), highs[:, 2:]),
     )
-    low, high = _ends(medians)
-    return _ends(image) if math.isnan(low) else (low, high)  # missing pixels may leave no whole 3 x 3 block
+    return ends(medians)
 
 
-def _without_fill_values(image: Image, zero_fills: bool) -> Image:
-    low, high = _ends(image)
-    for value in low, high:
-        if value in _FILL_VALUES or abs(value) > 1e30 or (zero_fills and value == low == 0):
-            rest = with_missing(image, np.asarray(np.atleast_3d(image == value).all(2)))
-            rest_low, rest_high = _ends_of_medians(rest)
-            gap, span = max(rest_low - value, value - rest_high), rest_high - rest_low
-            if gap > span > 0 or (value != 0 and not gap <= span):
-                image = rest
+def without(image: Image, value: float) -> Image:
+    """Marks the pixels that have this value in every channel as missing."""
+    with np.errstate(over="ignore"):
+        return with_missing(image, np.asarray(np.atleast_3d(image == np.float32(value)).all(2)))
+
+
+def without_fill_values(image: Image) -> Image:
+    """Marks the fill values at either end of an image's values as missing."""
+    for value in ends(image):
+        if (value in _FILL_VALUES or abs(value) > 1e30) and (rest := without(image, value)) is not image:
+            image = rest if value in ends(rest) else without_fill_values(rest)
     return image
 
 
-def _telemetry(image: Image, low: float, high: float) -> Image:
-    """Marks the lines at the edges that lie mostly outside these limits."""
-    marked = np.zeros(image.shape[:2], bool)
-    for lines, marks in (image, marked), (image.swapaxes(0, 1), marked.T):
-        for index in range(-_EDGE_LINES, _EDGE_LINES):
-            line = lines[index]
-            marks[index] |= 2 * ((line < low) | (line > high)).sum() > np.isfinite(line).sum()
-    return marked
+def scene_range(image: Image) -> tuple[float, float]:
+    """Returns a range that holds any object of 3 x 3 pixels, however hot, but not lone pixels far outside the rest."""
+    strips = [image[top : top + _STRIP + 2] for top in range(0, len(image), _STRIP)]
+    low, high = ends(np.array([_ends_of_medians(strip) for strip in strips]))
+    lowest, highest = ends(image)
+    if not low < high or (2 * low - high <= lowest and highest <= 2 * high - low):
+        return lowest, highest
+    return ends(np.array([ends(strip[(strip >= 2 * low - high) & (strip <= 2 * high - low)]) for strip in strips]))
 
 
-def find_scene(image: Image, infrared: bool) -> tuple[Image, float, float]:
-    """Returns an image of more than 8 bits with fill values and telemetry marked as missing, and its range.
-
-    The range holds any object of 3 x 3 pixels, however hot, but not lone dead pixels far outside the scene's.
-    In `infrared`, zeros far below the scene are a fill value too; in a render they may be black.
-    """
-    image = _without_fill_values(image, infrared)
-    low, high = _ends(image)
-    if min(image.shape[:2]) >= 4 * _EDGE_LINES:
-        inner_low, inner_high = _ends_of_medians(image[_EDGE_LINES:-_EDGE_LINES, _EDGE_LINES:-_EDGE_LINES])
-        lowest, highest = 2 * inner_low - inner_high, 2 * inner_high - inner_low
-        if lowest <= low and high <= highest:
-            return image, low, high
-        if lowest < highest:
-            image = with_missing(image, _telemetry(image, lowest, highest))
-    low, high = _ends_of_medians(image)
-    near = image[(image >= 2 * low - high) & (image <= 2 * high - low)] if low < high else image
-    return image, *_ends(near)
+def heaps(samples: Image) -> tuple[float, ...]:
+    """Returns the doubtful values that many of an image's `samples` have, far from the bulk of the others."""
+    is_doubtful = np.isin(samples, _DOUBTFUL_VALUES) | (abs(samples) >= _DOUBTFUL_FROM)
+    values, counts = np.unique(samples[is_doubtful], return_counts=True)
+    values = values[counts >= max(4, _HEAP * len(samples))]
+    if not len(values) or not len(rest := samples[~np.isin(samples, values)]):
+        return ()
+    low, high = np.quantile(rest, [0.02, 0.98])
+    # A gap of 100 keeps a sky of 0 degrees from counting.
+    return tuple(float(value) for value in values if max(low - value, value - high) > max(100, 2 * (high - low)))

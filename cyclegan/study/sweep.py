@@ -155,9 +155,8 @@ def sweep(
         data.layout.test["A"],
         paired=paired,
         train=config.data,
-        resize=config.resize,
         intensity_range=config.range_b,
-        false_colour_to_grey=config.false_colour_to_grey,
+        **dataclasses.asdict(config.reading),
     )
     failed = [run for run in runs if run not in cycle_ssims]
     return *write_sweep_report(out, config, evaluation, cycle_ssims, failed), failed

@@ -23,6 +23,7 @@ from ..images.labels import LabelReader, to_channels
 from ..images.pixels import filled, nearest_samples, resized, scaled_shape, to_tensor
 from ..images.ranges import Extent
 from ..images.raster import Image, Page, Raster
+from ..images.screening import check_pixels
 from ..images.tiff import rescaled_geotags
 from ..model.saved import BEST_FILE, LAST_FILE, load_model, model_file
 from .module import Translation
@@ -43,6 +44,7 @@ class Translator:
         tile: A frame with more pixels than this squared is translated in tiles.
         noise: The strength of the generator's noise, where 0 gives none.
         seed: Fixes that noise. Each frame that a translator is given gets the next noise of its seed.
+        reading: Overrides how the model reads files, with training's `nodata_a`, `ignore_alpha` and the like.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class Translator:
         tile: int = DEFAULT_TILE,
         noise: float = 1.0,
         seed: int = 0,
+        **reading: Any,
     ) -> None:
         self.path = model_file(Path(run))
         model = load_model(self.path)
@@ -63,7 +66,8 @@ class Translator:
                 raise UserError(f"--{name} must be finite and at least {least}, but is {value}")
         self.device, self.tile, self.seed, self.step = choose_device(device), tile, seed, model.step
         self.translation = Translation(model, direction, noise).to(self.device).requires_grad_(False)
-        self.units, self.reader = model.units, model.units.reader(direction[0])
+        self.units = dataclasses.replace(model.units, reading=dataclasses.replace(model.units.reading, **reading))
+        self.reader = self.units.reader(direction[0])
         self.source, self.target = model.units.domains[direction[0]], model.units.domains[direction[-1]]
         self._range_flag = f"--range-{direction[0].lower()}"
         self._frame_numbers = itertools.count()
@@ -161,6 +165,7 @@ class Translator:
         )
 
     def _check_units(self, extent: Extent) -> None:
+        check_pixels([extent], self.reader, self.source.limits)
         self.source.check(extent, f"train a model whose {self._range_flag} holds it")
 
     def _translate_raster(self, raster: Raster, channels: Image | None) -> Raster:
@@ -171,7 +176,7 @@ class Translator:
 
     def _translate_array(self, array: Any, labels: Any, name: str) -> Tensor:
         extent, image = self.reader.adopt_array(array, name)
-        if extent.has_missing and extent.dtype == "float32":  # only floats can hold NaN, whatever the model's type
+        if extent.missing and np.array_equal(image, image.round(), equal_nan=True):  # only floats can hold NaN
             extent = extent._replace(dtype=self.source.dtype)
         self._check_units(extent)
         if labels is None:

@@ -1,5 +1,6 @@
 """Tiny data sets and runs."""
 
+import ast
 import json
 import re
 import subprocess
@@ -61,7 +62,7 @@ def logged_steps(run):
 
 def advised_flag(error, name):
     """The numbers that a message advises for a flag."""
-    return tuple(map(float, re.search(rf"{name} (-?\d+) (-?\d+)", str(error)).groups()))
+    return tuple(map(ast.literal_eval, re.search(rf"{name}((?: -?\d[\d.e+-]*(?<!\.))+)", str(error))[1].split()))
 
 
 def command_line(data, out, **flags):

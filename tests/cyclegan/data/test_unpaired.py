@@ -63,11 +63,11 @@ def test_a_mixed_and_cluttered_folder(tmp_path):
 
 
 def test_false_colour_needs_its_flag(tmp_path):
-    with_logo = np.dstack([noise(100, 100)] * 3)
-    with_logo[:8, :20] = (255, 0, 0)
-    with pytest.raises(UserError, match=r"^\S*iron.png is in false colour.*--false-colour-to-grey"):
-        open_data(tmp_path, {"iron.png": COLOURED, "logo.png": with_logo})
-    assert len(open_data(tmp_path, false_colour_to_grey=True).train["B"]) == 2
+    grey = np.dstack([noise(100, 100)] * 3)
+    tinted = np.where(grey > 252, np.uint8([255, 60, 0]), grey)
+    with pytest.raises(UserError, match=r"(?s)^2 files.*iron.png.*tinted.png.*--raw-counts.*--false-colour-to-grey"):
+        open_data(tmp_path, {"iron.png": COLOURED, "tinted.png": tinted, "grey.jpg": grey})
+    assert len(open_data(tmp_path, false_colour_to_grey=True).train["B"]) == 3
 
 
 def test_every_bad_file_is_named_at_once(tmp_path):
@@ -109,7 +109,7 @@ def test_a_test_frame_outside_the_range_is_named_with_advice_that_works(tmp_path
 
 
 def test_a_set_without_any_pixel_is_refused(tmp_path):
-    with pytest.raises(UserError, match="transparent, NaN or nodata"):
+    with pytest.raises(UserError, match="is blank or missing"):
         open_data(tmp_path, {"nan.tif": np.full((30, 30), np.nan, np.float32)})
 
 

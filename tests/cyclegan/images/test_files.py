@@ -104,33 +104,18 @@ def test_npy_that_is_no_image_is_refused(tmp_path, array):
         read(tmp_path / "a.npy")
 
 
-def with_telemetry():
-    rows = np.zeros((2, 160), np.uint16)
-    rows[:, ::3] = noise(2, 54, high=65535, dtype=np.uint16)
-    return np.vstack([COUNTS, rows]), (slice(120), slice(None))
-
-
-@pytest.mark.parametrize(
-    ("image", "scene"),
-    [
-        with_telemetry(),
-        (np.hstack([0 * COUNTS[:, :1], COUNTS]), (slice(None), slice(1, None))),
-        (np.hstack([0 * COUNTS, COUNTS]), (slice(None), slice(160, None))),
-        (np.vstack([np.full((50, 160), -9999, np.float32), COUNTS.astype(np.float32)]), slice(50, None)),
-    ],
-    ids=["telemetry", "zero column", "zero border", "undeclared nodata"],
-)
-def test_what_surrounds_the_scene_is_missing(tmp_path, image, scene):
-    write_image(tmp_path / "a.tif", image)
+@pytest.mark.parametrize("fills", [[-9999], [-32768, -9999], [-999, 3e38]])
+def test_the_listed_fill_values_are_missing(tmp_path, fills):
+    write_image(tmp_path / "a.tif", np.vstack([np.resize(fills, (50, 160)), COUNTS]).astype(np.float32))
     ((extent, raster),) = Reader(infrared=True).read(tmp_path / "a.tif")
     assert (extent.low, extent.high) == (COUNTS.min(), COUNTS.max())
-    assert np.array_equal(raster.image[scene], COUNTS)
-    assert np.isfinite(raster.image).sum() == COUNTS.size
+    assert np.array_equal(raster.image[50:], COUNTS)
+    assert np.isnan(raster.image[:50]).all()
 
 
 def test_a_black_background_in_a_render_is_kept(tmp_path):
     write_image(tmp_path / "a.png", np.hstack([0 * COUNTS, COUNTS]))
-    assert not next(Reader().read(tmp_path / "a.png"))[0].has_missing
+    assert not next(Reader().read(tmp_path / "a.png"))[0].missing
 
 
 def test_the_true_cause_is_named(tmp_path, monkeypatch):
