@@ -97,9 +97,11 @@ class Config(Reading):
     tone_curve: Literal["auto", "match", "identity", "linear", "inverted"] = option(
         DATA,
         "auto",
-        "How the plain networks first map a render's values to infrared: by matching the histograms, unchanged, "
-        "from range to range, or by matching with bright as cold. With auto, values that evidently share physical "
-        "units stay unchanged, and others are matched.",
+        "How a render's values first become infrared ones: by matching the histograms, unchanged, from range to "
+        "range, or fitted with bright as cold. With auto, files of more than 8 bits get one gain and one offset.",
+    )
+    calibration: tuple[float, float] | None = option(
+        DATA, None, "States the tone curve: infrared value = GAIN x source value + OFFSET.", -_HUGE, _HUGE
     )
     size: int = option(DATA, 256, "The side of the training crops, a multiple of 4.", SMALLEST_CROP)
     range_a: tuple[float, float] | None = option(
@@ -153,8 +155,12 @@ class Config(Reading):
                 raise UserError(f"{flag(name)} must be a low and then a higher value, but is {ends}")
         if self.camera and self.networks == "paper":
             raise UserError("--camera is not for the paper's networks: leave it out")
-        if self.tone_curve != "auto" and (self.networks == "paper" or self.source == "photograph"):
-            raise UserError("--tone-curve is only for renders and the plain networks: leave it out")
+        if (self.tone_curve != "auto" or self.calibration) and (self.networks == "paper" or not self.assumes_polarity):
+            raise UserError(
+                "--tone-curve and --calibration are not for the paper's networks, photographs or --no-keep-polarity"
+            )
+        if self.calibration and (self.tone_curve != "auto" or self.calibration[0] == 0):
+            raise UserError("--calibration needs a gain other than 0, and takes the place of --tone-curve")
 
     @classmethod
     def check_names(cls, flags: Flags) -> None:
@@ -197,6 +203,10 @@ class Config(Reading):
                     "leave the flag out, or start a new run"
                 )
         return resumed
+
+    def stated_range(self, name: str) -> tuple[float, float] | None:
+        """Returns the range that the user gave for domain "A" or "B"."""
+        return self.range_a if name == "A" else self.range_b
 
     @property
     def reading(self) -> Reading:

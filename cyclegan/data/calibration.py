@@ -1,6 +1,7 @@
 """Finds a run's units from its training images: ranges, the size of its crops, the tone curve and the contrast."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,20 +11,17 @@ from ..common.limits import SMALLEST_CROP
 from ..config import Config, PairedConfig
 from ..images.image_set import ImageSet
 from ..images.pixels import filled
-from ..images.ranges import Domain, find_domain, range_arguments, share_units
+from ..images.ranges import Domain, find_domain, range_arguments
 from ..images.raster import Image
-from ..images.tones import match_histograms, smoothed, trends_contradict, vertical_trend
-from ..model.encoding import Encoder, Knots
+from ..images.tones import bulk, lands_on, trends_contradict, vertical_trend
+from ..model.encoding import Encoder
 from ..model.plain import local_mean
 from ..model.units import USUAL_CONTRAST, Calibration, Units
 from .survey import GRID, Survey
+from .tone_curve import in_network_units, keeps_values, known_mean, tone_curve
 
 HEADROOM = 0.5  # a scene may be warmer or colder than any in training, by a quarter of the range
 _LEAST_CONTRAST = 1e-5
-
-
-def _stated_range(name: str, config: Config) -> tuple[float, float] | None:
-    return config.range_a if name == "A" else config.range_b
 
 
 def _range_flag(name: str) -> str:
@@ -37,7 +35,7 @@ def check_ranges(name: str, domain: Domain, train: ImageSet, held_out: ImageSet,
         remedy = "start a new run with another --out, and give this one as --init-from in place of --resume"
     outside = [extent for extent in train.extents if not domain.holds(extent)]
     # A stated range may cut off some frames on purpose.
-    if _stated_range(name, config) and 2 * len(outside) < len(train):
+    if config.stated_range(name) and 2 * len(outside) < len(train):
         outside = [extent for extent in outside if extent.dtype != domain.dtype]
     own = {extent.page for extent in train.extents}
     for extent in outside[:1] + [extent for extent in held_out.extents if extent.page not in own]:
@@ -58,12 +56,12 @@ def _contradict(surveys: dict[str, Survey]) -> bool:
 
 
 def _brighter_means_hotter(surveys: dict[str, Survey], config: Config, paired: bool) -> bool:
-    if not config.assumes_polarity or config.source or config.tone_curve == "inverted":
+    if not config.assumes_polarity or config.source or config.tone_curve == "inverted" or config.calibration:
         return config.assumes_polarity
     source, real = surveys["A"].pixels, surveys["B"].pixels
     if paired:
         pairs = np.stack([source, real]).reshape(2, len(source), -1)
-        x, y = np.nan_to_num(pairs - _known_mean(pairs, 2)[..., None])
+        x, y = np.nan_to_num(pairs - known_mean(pairs, 2)[..., None])
         correlations = (x * y).sum(1) / np.sqrt((x * x).sum(1) * (y * y).sum(1) + 1e-30)
         return bool(np.median(correlations) > 0.5) or config.tone_curve != "auto"
     if _contradict(surveys):
@@ -76,34 +74,6 @@ def _brighter_means_hotter(surveys: dict[str, Survey], config: Config, paired: b
     return True
 
 
-def _known_mean(values: Image, axis: int | tuple[int, ...]) -> Image:
-    """Returns NaN without a warning where every value is missing."""
-    with np.errstate(invalid="ignore"):
-        means: Image = np.nansum(values, axis, dtype=float) / np.isfinite(values).sum(axis)
-    return means
-
-
-def _in_network_units(pixels: Image, domain: Domain) -> Image:
-    return Encoder(domain).view(torch.from_numpy(pixels)).numpy()
-
-
-def _tone_curve(kind: str, domains: dict[str, Domain], surveys: dict[str, Survey]) -> Knots:
-    a, b = domains["A"], domains["B"]
-    if kind == "identity":
-        return (-1.0, (a.low - b.middle) / b.radius), (1.0, (a.high - b.middle) / b.radius)
-    source, real = (_in_network_units(surveys[name].pixels, domains[name]) for name in "AB")
-    if kind == "linear" or not (np.nanstd(source) > 1e-6 and np.nanstd(real) > 1e-6):
-        return ()
-    sign = -1 if kind == "inverted" else 1
-    curve = match_histograms(sign * source, real)
-    if len(curve[0]) < 2:
-        return ()
-    # Two sets also differ by the chance of which scenes they show. Wiggles on that scale would distort contrasts.
-    chance = sum(np.nanvar(_known_mean(pixels, (1, 2))) / np.nanvar(pixels) / len(pixels) for pixels in (source, real))
-    inputs, outputs = smoothed(curve, bandwidth=10 * float(np.sqrt(chance) * np.nanstd(source)))
-    return tuple(sorted(zip((sign * inputs).tolist(), outputs.tolist(), strict=True)))
-
-
 def _contrast(crops: torch.Tensor, domain: Domain) -> float:
     """Returns about the deviation of a typical crop from its local mean."""
     crops = crops[:: max(1, crops.numel() // 2**21)]
@@ -114,7 +84,7 @@ def _contrast(crops: torch.Tensor, domain: Domain) -> float:
 
 
 def _profile(pixels: Image, domain: Domain, degree: int) -> list[float]:
-    rows = _known_mean(_in_network_units(pixels, domain), (0, 2))
+    rows = known_mean(in_network_units(pixels, domain), (0, 2))
     heights, known = 1 - (2 * np.arange(GRID) + 1) / GRID, np.isfinite(rows)
     return list(np.polyfit(heights[known], rows[known], min(degree, int(known.sum()) - 1)).tolist())
 
@@ -128,16 +98,15 @@ def _calibrated(
             _brighter_means_hotter(surveys, config, paired)
         return domains, Calibration("nothing", {name: _contrast(surveys[name].crops, domains[name]) for name in "AB"})
     follows = _brighter_means_hotter(surveys, config, paired)
-    kind = config.tone_curve
-    if kind == "auto":
-        kind = "identity" if share_units(*domains.values()) else "match"
-    found = [name for name in "AB" if not _stated_range(name, config) and domains[name].dtype != "uint8"]
+    pixels = [surveys[name].pixels for name in "AB"]
+    found = [name for name in "AB" if not config.stated_range(name) and domains[name].dtype != "uint8"]
     ends = {"low": min(d.low for d in domains.values()), "high": max(d.high for d in domains.values())}
-    shared = ends if follows and kind == "identity" else {}
-    domains = domains | {name: dataclasses.replace(domains[name], headroom=HEADROOM, **shared) for name in found}  # type: ignore[arg-type]
+    shared: Any = ends if follows and keeps_values(config, [*domains.values()], pixels) else {}
+    domains = domains | {name: dataclasses.replace(domains[name], headroom=HEADROOM, **shared) for name in found}
     contrasts = {name: _contrast(surveys[name].crops, domains[name]) for name in "AB"}
     if follows:  # through its tone curve, a render has the contrast of infrared
-        return domains, Calibration("input", dict.fromkeys("AB", contrasts["B"]), _tone_curve(kind, domains, surveys))
+        curve, reason = tone_curve(config, [*domains.values()], pixels)
+        return domains, Calibration("input", dict.fromkeys("AB", contrasts["B"]), curve, reason=reason)
     profiles = {name: _profile(surveys[name].pixels, domains[name], 5 * heights) for name in "AB"}
     # The cycle is as good with either sign of the detail. Left to chance, some seeds would keep the sky bright.
     gain = (-0.5 if _contradict(surveys) else 0.5) if config.source == "photograph" and not paired else 0.0
@@ -150,6 +119,14 @@ def find_units(
     """Returns the units of a new run."""
     paired = isinstance(config, PairedConfig)
     heights = config.heights if isinstance(config, PairedConfig) else config.source == "photograph"
-    domains = {name: find_domain(train[name].extents, _stated_range(name, config), _range_flag(name)) for name in "AB"}
+    domains = {name: find_domain(train[name].extents, config.stated_range(name), _range_flag(name)) for name in "AB"}
     domains, calibration = _calibrated(domains, surveys, config, paired, heights)
-    return Units(domains, config.reading, calibration, surveys["A"].crops.shape[-1], classes, heights)
+    units = Units(domains, config.reading, calibration, surveys["A"].crops.shape[-1], classes, heights)
+    ours, theirs = np.sort(units.toned(bulk(surveys["A"].pixels).tolist())), bulk(surveys["B"].pixels)
+    if calibration.start == "input" and not lands_on(ours, theirs):
+        raise UserError(
+            f"the tone curve ({calibration.reason}) puts the bulk of the source at {ours[0]:g} to {ours[1]:g}, but "
+            f"that of the infrared images is at {theirs[0]:g} to {theirs[1]:g}. Check --calibration, --tone-curve "
+            "and the ranges, or add --tone-curve match if the sets show the same kind of scene"
+        )
+    return units

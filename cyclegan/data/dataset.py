@@ -70,7 +70,7 @@ class Data(ABC):
 
         images = open_set(folder, reader, visit=keep)
         check_borders(images.extents, reader)
-        check_pixels(images.extents, reader, self.config.range_a if name == "A" else self.config.range_b)
+        check_pixels(images.extents, reader, self.config.stated_range(name))
         if keeps and not any(extent.is_varied for extent in images.extents):
             raise UserError(
                 f"every frame in {folder} is blank or missing, such as {images.extents[0]}: export them again"

@@ -15,6 +15,11 @@ MOST_FITTED, MOST_TRANSLATED = 200, 200
 _MOST_GAIN = 30.0  # in dB
 
 
+def sampled_pixels(images: ImageSet) -> Image:
+    """Returns the pixels of a grid over each image, in the files' units."""
+    return np.array([*images.each(lambda index: nearest_samples(images.read(index), 48, 48), "Fitting")], float)
+
+
 def baseline_set(title: str, source: ImageSet, fitted_source: ImageSet, fitted_real: ImageSet) -> ImageSet:
     """Returns some of `source` with the histogram and the mean spectrum that turn one fitted set into the other.
 
@@ -22,10 +27,7 @@ def baseline_set(title: str, source: ImageSet, fitted_source: ImageSet, fitted_r
     """
     ours, theirs, domain = fitted_source.thinned(MOST_FITTED), fitted_real.thinned(MOST_FITTED), fitted_real.domain
 
-    def pixels(images: ImageSet) -> Image:
-        return np.array([*images.each(lambda index: nearest_samples(images.read(index), 48, 48), "Fitting")], float)
-
-    inputs, outputs = match_histograms(pixels(ours), pixels(theirs))
+    inputs, outputs = match_histograms(sampled_pixels(ours), sampled_pixels(theirs))
 
     def toned(image: Image) -> Image:
         return np.interp(image, inputs, outputs).astype(np.float32)

@@ -11,10 +11,10 @@ from ..common.errors import UserError
 from ..config import Reading
 from ..images.folders import find_layout
 from ..images.image_set import Images, ImageSet, open_set
-from ..images.ranges import Domain, find_domain, range_arguments, share_units
+from ..images.ranges import Domain, find_domain, range_arguments
 from ..images.reader import Reader
 from ..images.screening import check_pixels
-from ..images.tones import trends_contradict
+from ..images.tones import are_same_temperatures, trends_contradict
 from . import baseline
 from .bootstrap import Estimates, bootstrap, mean_of, means
 from .detector import detector_accuracy
@@ -201,7 +201,8 @@ def evaluate(
     if source is not None:
         opened[BASELINE] = _baseline(opened, train, readers)
         partners[BASELINE] = {other: opened[BASELINE].partners_in(opened[other]) for other in others}
-        if share_units(opened[SOURCE].domain, scale):
+        ours, theirs = (baseline.sampled_pixels(opened[name].thinned(50)) for name in (SOURCE, REAL))
+        if are_same_temperatures(ours, theirs, [opened[SOURCE].domain.dtype, scale.dtype]):
             opened[SOURCE] = opened[SOURCE].on(scale)
 
     sets = {

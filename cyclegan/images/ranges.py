@@ -9,8 +9,6 @@ import numpy as np
 from ..common.errors import UserError
 from .raster import Image, Page
 
-_FULL_SCALES = 1, 2**8 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1
-
 
 class Extent(NamedTuple):
     """What is remembered of an image once it has been read. Its numbers are NaN if every pixel is missing."""
@@ -81,18 +79,6 @@ class Domain:
                 f"{extent} is not in the units that are expected here ({self}): "
                 f"export it as the other images were{further}"
             )
-
-
-def _is_physical(domain: Domain) -> bool:
-    """Temperatures and raw counts are physical. Values that were stretched to fill a type's range are not."""
-    stretched = 0 <= domain.low <= 0.1 * domain.high and any(0.7 <= domain.high / top <= 1.01 for top in _FULL_SCALES)
-    return domain.dtype != "uint8" and not stretched and max(-domain.low, domain.high) > 1.1
-
-
-def share_units(a: Domain, b: Domain) -> bool:
-    """Says whether two domains are evidently on one physical scale, such as kelvin."""
-    overlap = min(a.high, b.high) - max(a.low, b.low)
-    return _is_physical(a) and _is_physical(b) and overlap > min(a.radius, b.radius)
 
 
 def _two_in_different_units(extents: list[Extent]) -> tuple[Extent, Extent] | None:

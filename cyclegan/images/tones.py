@@ -18,6 +18,47 @@ def match_histograms(source: Image, target: Image) -> Curve:
     return levels, target[(middles * len(target)).astype(int)]
 
 
+def fit_straight(source: Image, target: Image) -> tuple[float, float] | None:
+    """Returns the gain and the offset that best give the `source` pixels the `target`'s histogram, if any rise does.
+
+    They come from the bulk of both, by Theil and Sen's medians, so hot targets and stray pixels have no say.
+    """
+    levels, matched = match_histograms(source, target)
+    knots = np.searchsorted(levels, np.nanquantile(source, np.linspace(0.04, 0.96, 47), method="lower"))
+    for chosen in knots.clip(max=len(levels) - 1), np.arange(len(levels)):  # one level may fill all of the bulk
+        x, y = levels[chosen], matched[chosen]
+        if (rises := x[:, None] > x).any() and (
+            gain := np.median((y[:, None] - y)[rises] / (x[:, None] - x)[rises])
+        ) > 0:
+            return float(gain), float(np.median(y - gain * x))
+    return None
+
+
+def is_flat(pixels: Image) -> bool:
+    """Says whether a few levels fill most of a set, as the materials of a flat render do."""
+    counts = np.sort(np.unique(pixels[~np.isnan(pixels)], return_counts=True)[1])
+    return bool(counts[-12:].sum() > 0.8 * counts.sum())
+
+
+def bulk(pixels: Image) -> Image:
+    """Returns the values between which 90% of the pixels lie."""
+    return np.nanquantile(pixels, [0.05, 0.95])
+
+
+def lands_on(ours: Image, theirs: Image) -> bool:
+    """Says whether two bulks overlap, and neither is more than four times as wide as the other."""
+    narrow, wide = sorted([np.ptp(ours), np.ptp(theirs)])
+    return bool(ours.min() <= theirs.max() and theirs.min() <= ours.max() and (narrow == 0 or wide <= 4 * narrow))
+
+
+def are_same_temperatures(source: Image, target: Image, dtypes: list[str]) -> bool:
+    """Says whether two sets evidently share a scale: degrees or kelvin as floats, or a narrow band of counts."""
+    bulks = bulk(source), bulk(target)
+    if dtypes == ["float32"] * 2:
+        return lands_on(*bulks) and all(1.1 < abs(ends).max() < 1000 for ends in bulks)
+    return not {"float32", "uint8"} & {*dtypes} and lands_on(*bulks) and all(np.ptp(e) < e[0] / 3 for e in bulks)
+
+
 def smoothed(curve: Curve, bandwidth: float) -> Curve:
     """Fits a line through the knots within about `bandwidth` of each knot, and returns a curve that rises strictly."""
     inputs, outputs = curve

@@ -24,6 +24,7 @@ class Calibration:
     tone_curve: Knots = ()  # from the source's range to the infrared one
     profiles: dict[str, list[float]] = field(default_factory=dict)  # each domain's level, as a polynomial in the height
     detail_gain: float = 0.0  # the share of the input's detail that is added to a profile
+    reason: str = "as it was chosen when the run started"  # what the tone curve is, and why
 
 
 @dataclass(frozen=True)
