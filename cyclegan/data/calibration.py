@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..common.errors import UserError, note
+from ..common.errors import UserError
 from ..common.limits import SMALLEST_CROP
 from ..config import Config, PairedConfig
 from ..images.image_set import ImageSet
@@ -45,10 +45,7 @@ def check_ranges(name: str, domain: Domain, train: ImageSet, held_out: ImageSet,
 def crop_size(train: dict[str, ImageSet], config: Config) -> int:
     """Frames are never enlarged, since translation does not enlarge them. The crops shrink to fit instead."""
     typical = min(images.typical_side for images in train.values())
-    size = min(config.size, max(typical // 4 * 4, SMALLEST_CROP, -(-max(config.windows) // 4) * 4))
-    if size < config.size:
-        note(f"the crops are {size} pixels a side, because many frames are smaller than --size {config.size}")
-    return size
+    return min(config.size, max(typical // 4 * 4, SMALLEST_CROP, -(-max(config.windows) // 4) * 4))
 
 
 def _contradict(surveys: dict[str, Survey]) -> bool:

@@ -44,10 +44,10 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
 class RunLog:
     """The log of a run that starts, or goes on, at this `step`."""
 
-    def __init__(self, run: Path, config: Config, step: int) -> None:
+    def __init__(self, run: Path, config: Config, decisions: dict[str, str], step: int) -> None:
         self.run, self.step = run, step
         self.board = tensorboard_writer_type()(run / "tensorboard", purge_step=step + 1) if config.tensorboard else None
-        write_json(run / CONFIG_FILE, {"trainer": config.KIND, **dataclasses.asdict(config)})
+        write_json(run / CONFIG_FILE, {"trainer": config.KIND, **dataclasses.asdict(config), "decisions": decisions})
         if (run / METRICS_FILE).exists():  # a killed run has logged steps that it will now take again
             kept = [json.dumps(line) + "\n" for line in read_metrics(run) if line["step"] <= step]
             write_atomically(run / METRICS_FILE, "".join(kept).encode())

@@ -11,6 +11,7 @@ from ..common.errors import UserError
 from ..common.parallel import run_ahead
 from ..config import Config
 from ..data.dataset import Batch, Data
+from ..data.decisions import decisions
 from ..model.saved import LAST_FILE, Model
 from . import distributed
 from .checkpoint import save_checkpoint
@@ -60,7 +61,7 @@ class Loop:
         with ExitStack() as cleanup:
             stops = cleanup.enter_context(stop_requests())
             if distributed.rank() == 0:
-                self.log = cleanup.enter_context(closing(RunLog(self.run, config, self.step)))
+                self.log = cleanup.enter_context(closing(RunLog(self.run, config, decisions(self.data), self.step)))
             while self.step < config.steps:
                 try:
                     batch, rng = next(upcoming)

@@ -13,6 +13,7 @@ from ..common.errors import UserError
 from ..config import Config, CycleConfig, Flags, PairedConfig
 from ..data import synthetic
 from ..data.dataset import Data
+from ..data.decisions import decisions
 from ..data.paired import PairedData
 from ..data.unpaired import UnpairedData
 from ..model.format import understanding, upgrade_settings
@@ -41,6 +42,7 @@ PAIRED = Trainer(PairedConfig, PairedData, {"plain": PairedObjective, "paper": P
 
 def _stored_settings(path: Path, kind: str) -> Flags:
     settings = read_json(path, "give the config.json of a run")
+    settings.pop("decisions", None)
     if (stored_kind := settings.pop("trainer", kind)) != kind:
         raise UserError(f"{path} is from a {stored_kind} run: give it to the script that started that run")
     # A run writes every setting that its format has, and a hand-written file only some.
@@ -171,6 +173,7 @@ def train(
                 folder.set_translations_aside(run, step)
                 kind = "" if chosen.data else "a synthetic demo set of "
                 say(f"Training on {kind}{dataset}, on {device}, into {run}.")
+                say("\n".join(f"  {title.capitalize()}: {text}" for title, text in decisions(dataset).items()))
             step = _take_steps(trainer, run, dataset, checkpoint or weights)
         elif leads and not folder.lacks_translations(run, dataset):
             raise _finished(run, step)

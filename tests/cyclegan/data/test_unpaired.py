@@ -13,6 +13,7 @@ from PIL import Image
 
 from cyclegan.common.errors import Note, UserError
 from cyclegan.config import CycleConfig
+from cyclegan.data.decisions import decisions
 from cyclegan.data.frames import shuffled
 from cyclegan.data.unpaired import UnpairedData
 from cyclegan.images.ranges import Domain
@@ -127,8 +128,8 @@ def test_small_frames_keep_their_scale(tmp_path):
     write_folder(tmp_path / "trainA", {"a.png": noise(120, 160)})
     frames = {"a.png": noise(122, 160), "b.png": noise(122, 160), "tiny.png": noise(10, 20)}
     write_folder(tmp_path / "trainB", frames)
-    with pytest.warns(Note, match="120 pixels a side"):
-        data = open_data(tmp_path, size=256)
+    data = open_data(tmp_path, size=256)
+    assert decisions(data)["crops"] == "120 x 120 pixels"
     whole, tiny = (
         data.crop((data.frame(data.train["A"], 0), data.frame(data.train["B"], index)), None)[1][0] for index in (0, 2)
     )
