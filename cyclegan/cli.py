@@ -54,6 +54,7 @@ def running_command() -> Iterator[None]:
     """Prints notes and errors as plain lines, and ends the process on an error or on Ctrl-C."""
     # torch then asks for huge pages. On a CPU, faulting in small ones takes up to a third of a translation.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a name need not be UTF-8
     # What these libraries would say about a file, our own messages say.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", module="PIL")
@@ -69,8 +70,10 @@ def running_command() -> Iterator[None]:
     warnings.formatwarning = formatted
     try:
         yield
-    except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr, flush=True)
+    except (UserError, OSError, MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "memory" not in str(error):  # which is how torch runs out of it
+            raise
+        print(f"error: {str(error) or 'out of memory'}", file=sys.stderr, flush=True)
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
             os._exit(1)  # an orderly exit would wait for the other processes
         sys.exit(1)

@@ -16,7 +16,7 @@ from ..common.errors import UserError
 from ..config import Config
 from ..images.files import encode_png
 from ..images.raster import Image
-from .stopping import Forgiving
+from .stopping import Forgiving, say
 
 CONFIG_FILE, METRICS_FILE, SAMPLES = "config.json", "metrics.jsonl", "samples"
 _SHOWN = "gan", "cycle", "reconstruction", "ssim", "discriminator", "critic", "correlation"
@@ -52,7 +52,7 @@ class RunLog:
             kept = [json.dumps(line) + "\n" for line in read_metrics(run) if line["step"] <= step]
             write_atomically(run / METRICS_FILE, "".join(kept).encode())
         options: Any = {"unit": "step", "dynamic_ncols": True, "mininterval": 0.5, "file": Forgiving(sys.stderr)}
-        self.bar = tqdm(desc="Training", total=config.steps, initial=step, **options)
+        self.bar = tqdm(desc="Training", total=config.steps, initial=step, disable=None, **options)
         self.clock = time.perf_counter()
 
     def record(self, step: int, metrics: dict[str, float]) -> None:
@@ -70,7 +70,9 @@ class RunLog:
                 self.board.add_scalar(name, value, step)
 
     def show(self, step: int, picture: Image) -> None:
-        """Writes a step's preview."""
+        """Writes a step's preview and, if no terminal shows the bar, a line."""
+        if self.bar.disable:
+            say(f"Saved step {step} of {self.bar.total}.")
         write_atomically(self.run / SAMPLES / f"step-{step:07}.png", encode_png(picture), durable=False)
         if self.board:
             self.board.add_image("samples", picture, step, dataformats="HWC")
