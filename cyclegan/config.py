@@ -16,6 +16,7 @@ from .common.limits import SMALLEST_CROP
 
 Flags = Mapping[str, Any]
 RUN, DATA, NETWORKS, LOSS, MACHINE = GROUPS = "the run", "the data", "the networks", "the loss", "speed and logging"
+_CHOICES = {"preset", "networks", "source", "camera", "keep_polarity"}  # from which other defaults follow
 _HUGE = 3.5e38  # just beyond float32
 
 
@@ -78,6 +79,7 @@ class Config(Reading):
     KIND: ClassVar[str]
     PAPER: ClassVar[Flags]  # the defaults that go with the paper's networks
     PRESETS: ClassVar[dict[str, Flags]]
+    WITHOUT_CAMERA: ClassVar[Flags] = {}  # the defaults that go with a generator that learns none
     PHOTOGRAPH: ClassVar[Flags] = {}  # the defaults that go with photographs
     DEMO: ClassVar[Flags]  # a model and a run small enough for two CPU cores
 
@@ -88,6 +90,7 @@ class Config(Reading):
     batch: int = option(RUN, 1, "The number of crops in a step, for each process.", 1, 4096)
     seed: int = option(RUN, 0, "Fixes the first weights, the order of the data and the noise.")
     learning_rate: float = option(RUN, 2e-3, "The learning rate of the Adam optimiser.", 0, _HUGE)
+    score_every: int = option(RUN, 1000, "The number of steps between two candidates for the best model.", 1)
     init_from: str | None = option(RUN, None, "Starts from the weights of this run or model, to fine-tune it.")
 
     data: str | None = option(DATA, None, "The data folder. Without it, a synthetic demo set is rendered.", free=True)
@@ -139,7 +142,7 @@ class Config(Reading):
         MACHINE, None, "The memory for images. By default it is half of a GPU's free memory, or 1 on a CPU.", free=True
     )
     log_every: int = option(MACHINE, 100, "The number of steps between two lines of metrics.jsonl.", 1, free=True)
-    save_every: int = option(MACHINE, 2000, "The number of steps between two checkpoints.", 1, free=True)
+    save_every: int = option(MACHINE, 1000, "The number of steps between two checkpoints and previews.", 1, free=True)
     tensorboard: bool = option(MACHINE, False, "Also logs to TensorBoard.", free=True)
 
     def __post_init__(self) -> None:
@@ -175,8 +178,16 @@ class Config(Reading):
         if name not in cls.PRESETS:
             raise UserError(f"--preset must be one of {', '.join(cls.PRESETS)}, but is {name!r}")
         preset = cls.PRESETS[name]
-        recipe = cls.PAPER if {**preset, **flags}.get("networks") == "paper" else {}
-        return {**recipe, **preset, **(cls.PHOTOGRAPH if flags.get("source") == "photograph" else {})}
+        chosen = {**preset, **flags}
+        is_photograph, is_papers = chosen.get("source") == "photograph", chosen.get("networks") == "paper"
+        implied = {**(cls.PAPER if is_papers else {}), **preset}
+        if is_papers or is_photograph or not chosen.get("keep_polarity", True) or not chosen.get("camera", True):
+            implied |= cls.WITHOUT_CAMERA
+        if is_photograph:
+            implied |= cls.PHOTOGRAPH
+        if cls.KIND == "cycle" and (is_papers if is_photograph else not chosen.get("keep_polarity", True)):
+            implied["anchor_weight"] = 0.0  # the generator starts from no image whose levels it should keep
+        return implied
 
     @classmethod
     def from_flags(cls, flags: Flags, stored: Flags | None = None) -> Self:
@@ -184,7 +195,7 @@ class Config(Reading):
         cls.check_names({**(stored or {}), **flags})
         if stored is not None:
             stored = dataclasses.asdict(cls.from_flags(stored))
-            if any(flags.get(name, stored[name]) != stored[name] for name in ("preset", "networks", "source")):
+            if any(flags.get(name, stored[name]) != stored[name] for name in stored.keys() & _CHOICES):
                 # What only followed from the earlier choice gives way to what follows from the new one.
                 before = dataclasses.asdict(cls(**cls.implied_by(stored)))
                 stored = {name: value for name, value in stored.items() if value != before[name]}
@@ -230,8 +241,6 @@ class CycleConfig(Config):
     KIND = "cycle"
     PAPER: ClassVar[Flags] = {
         "learning_rate": 2e-4,
-        "camera": False,
-        "direct_ssim_weight": 0.0,
         "gan_weight": 1.0,
         "identity_weight": 0.1,
         "anchor_weight": 0.0,
@@ -253,16 +262,9 @@ class CycleConfig(Config):
         "default": {},
         "no-ssim": {"ssim_weight": 0.0, "direct_ssim_weight": 0.0, "direct_l1_weight": 30.0},
     }
+    WITHOUT_CAMERA: ClassVar[Flags] = {"camera": False, "direct_ssim_weight": 0.0, "direct_l1_weight": 0.0}
     # With a weaker cycle than this, a generator may ignore the photograph and paint with its noise.
-    PHOTOGRAPH: ClassVar[Flags] = {
-        "camera": False,
-        "direct_ssim_weight": 0.0,
-        "direct_l1_weight": 0.0,
-        "cycle_weight": 3.0,
-        "identity_weight": 0.0,
-        "anchor_weight": 5.0,
-        "rotate": False,
-    }
+    PHOTOGRAPH: ClassVar[Flags] = {"cycle_weight": 3.0, "identity_weight": 0.0, "anchor_weight": 5.0, "rotate": False}
     DEMO: ClassVar[Flags] = {"size": 64, "width": 16, "blocks": 3, "steps": 1700, "save_every": 500}
 
     contrast: float = option(DATA, 0.0, "Changes each crop's contrast at random, by up to this share.")

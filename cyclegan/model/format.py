@@ -40,7 +40,8 @@ def _damaged(path: Path, cause: object) -> UserError:
 @contextmanager
 def _opened(path: Path, kind: str) -> Iterator[Any]:
     try:
-        with safe_open(path, "pt") as file:
+        # safetensors takes only names in UTF-8, which that of an open file is.
+        with open(path, "rb") as handle, safe_open(f"/dev/fd/{handle.fileno()}", "pt") as file:
             metadata = file.metadata() or {}
             if metadata.get("kind") != kind:
                 raise UserError(f"{path} is not a {kind} of fused_ssim")
@@ -62,11 +63,16 @@ def understanding(path: Path) -> Iterator[None]:
 
 def upgrade_settings(settings: dict[str, Any], trainer: str, version: int) -> dict[str, Any]:
     """Adds the settings that a run of an older format lacks, with the values that it was trained with."""
-    absent: dict[str, Any] = {"camera": False}
+    absent: dict[str, Any] = {"camera": False, "score_every": settings.get("save_every", 2000)}
     if version == 1:
         absent["networks"] = "paper"
     if version == 1 and trainer == "cycle":
         absent |= {"gan_weight": 1.0, "anchor_weight": 0.0, "spectrum_weight": 0.0, "flip": False}
+    if not settings.get("keep_polarity", True):  # these were recorded, but had no effect
+        settings = settings | {"tone_curve": "auto"}
+    is_photograph, is_papers = settings.get("source") == "photograph", settings.get("networks") == "paper"
+    if trainer == "cycle" and (is_papers if is_photograph else not settings.get("keep_polarity", True)):
+        settings = settings | {"anchor_weight": 0.0}
     return absent | settings
 
 

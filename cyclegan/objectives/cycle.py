@@ -78,10 +78,10 @@ class CycleObjective(Objective):
         config, gain, terms = self.config, self.gain(direction[-1]), {}
         # The way back from a camera must be free to undo its blur.
         if config.ties_to_source and not (config.camera and direction == "BtoA"):
-            terms["direct"] = torch.add(*self.direct_losses[direction](clean, x._replace(image=seen)))
-        if config.anchor_weight and (
-            config.assumes_polarity or (self.units.calibration.profiles and self.units.heights)
-        ):
+            terms["direct"] = torch.add(
+                *self.direct_losses[direction](clean, x._replace(image=seen) if config.camera else x)
+            )
+        if config.anchor_weight:
             change = clean - seen
             change = change if x.known is None else change * x.known
             terms["anchor"] = config.anchor_weight * gain * patch_means(change, 8).abs().mean()
@@ -110,9 +110,9 @@ class CycleObjective(Objective):
 
     def _mean_spectrum(self, term: SpectrumTerm, name: str, crops: Tensor) -> Tensor:
         chance, parts = torch.Generator().manual_seed(0), []
-        for values in crops.split(max(1, 2**18 // crops[0].numel())):
+        for values in crops.to(self.white_noise.device).split(max(1, 2**18 // crops[0].numel())):
             known = ~values.isnan() if self.has_missing else None
-            dither = torch.rand(values.shape, generator=chance) - 0.5
+            dither = torch.rand(values.shape, generator=chance).to(values.device) - 0.5
             image = self.encoder(name).view(values if known is None else filled(values), dither)
             parts.append(term.log_spectra(self.gain(name) * image, known))
         spectra, shares = map(torch.cat, zip(*parts, strict=True))

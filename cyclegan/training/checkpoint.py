@@ -77,15 +77,16 @@ class Weights(NamedTuple):
 
     def copy_into(self, objective: Objective) -> None:
         """Replaces the first weights of each network that the model has."""
-        networks = {name.rsplit(".", name.count(".") - 1)[0] for name in self.tensors}
-        for name, parameter in objective.named_parameters():
-            if name.startswith(tuple(networks)):
-                if name not in self.tensors or self.tensors[name].shape != parameter.shape:
-                    raise UserError(
-                        f"--init-from {self.place} has other networks than this run: leave out --networks, --width, "
-                        "--blocks and --skips, and use data with the same colours and classes and the same --source"
-                    )
-                parameter.detach().copy_(self.tensors[name])
+        networks = tuple({name.rsplit(".", name.count(".") - 1)[0] for name in self.tensors})
+        ours = {name: value for name, value in objective.named_parameters() if name.startswith(networks)}
+        theirs = {name: value for name, value in self.tensors.items() if name.split(".")[1] in objective.DIRECTIONS}
+        if ours.keys() != theirs.keys() or any(value.shape != theirs[name].shape for name, value in ours.items()):
+            raise UserError(
+                f"--init-from {self.place} has other networks than this run: leave out --preset, --networks, --width, "
+                "--blocks, --skips and --camera, and use data with the same colours and classes and the same --source"
+            )
+        for name, parameter in ours.items():
+            parameter.detach().copy_(theirs[name])
 
 
 def load_weights(place: Path, trainer: str) -> Weights:

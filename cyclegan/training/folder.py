@@ -1,5 +1,6 @@
 """A run's folder: claiming it, and what is left in it when training ends."""
 
+import fcntl
 import itertools
 import os
 import shlex
@@ -7,17 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
-
 from ..common.atomic import write_atomically, write_json
 from ..common.errors import UserError
 from ..data.dataset import Data
 from ..evaluation.figures import camera_figure, curve_figure
 from ..evaluation.learned_camera import camera_in_words, describe_camera
-from ..model.saved import load_model, model_file
+from ..model.saved import BEST_FILE, LAST_FILE, load_model, model_file
 from ..translation.translator import Translator
 from .checkpoint import CHECKPOINT_FILE, saved_step
 from .log import SAMPLES, read_metrics
+from .scoring import why_useless
 from .stopping import say
 
 DEMO_DATA, TRANSLATED, CURVES = "synthetic-data", "translated", "curves.svg"
@@ -37,11 +37,16 @@ def claimed(run: Path, resume: bool) -> Iterator[None]:
         go_on = "add --resume to go on with that run, or " if (run / CHECKPOINT_FILE).exists() else ""
         raise UserError(f"{run} is in use, and nothing in it was changed: {go_on}choose another --out")
     run.mkdir(parents=True, exist_ok=True)
-    try:
-        with filelock.FileLock(run / ".lock", blocking=False):
-            yield
-    except filelock.Timeout as error:
-        raise UserError(f"another process is training in {run}: wait for it, or choose another --out") from error
+    with open(run / ".lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise UserError(f"another process is training in {run}: wait for it, or choose another --out") from error
+        except OSError:
+            pass  # the file systems of many clusters have no locks
+        for name in () if resume else (BEST_FILE, LAST_FILE):
+            (run / name).unlink(missing_ok=True)
+        yield
 
 
 def set_translations_aside(run: Path, step: int) -> None:
@@ -68,7 +73,11 @@ def finish(run: Path, root: Path, data: Data) -> None:
         write_json(run / "camera.json", camera)
         write_atomically(run / "camera.svg", camera_figure(camera), durable=False)
         say(f"{camera_in_words(camera)}\n  {run / 'camera.json'} and {run / 'camera.svg'} have the rest.")
-    say(f"Finished. Previews are in {run / SAMPLES}, and the curves in {run / CURVES}.")
+    reason = why_useless(run)
+    outcome = (
+        f"Training has failed to give a useful model: {reason}. Check the decisions above." if reason else "Finished."
+    )
+    say(f"{outcome} Previews are in {run / SAMPLES}, and the curves in {run / CURVES}.")
     labels = ["--labels", "LABELS"] if data.units.classes else []
     say(f"To translate images:\n  {_command('translate', run, 'INPUT', *labels)}")
     if "A" in (test := data.layout.test):

@@ -69,10 +69,8 @@ class Loop:
                     bad_file = error
                 if distributed.any_rank(bool(stops or bad_file)):
                     break
-                if self.recent and self.step % config.save_every == 0:
-                    self._save()
-                elif self.recent and self.step % config.log_every == 0:
-                    self._record({})
+                if self.recent:
+                    self._pause(self.step % config.score_every == 0, self.step % config.save_every == 0)
                 self.stepper.objective.prepare(self.step, rng)
                 rate = learning_rate(config, self.step, self.stepper.objective.WARM_UP_STEPS)
                 self.recent.append(self.stepper(batch, rate).clone())
@@ -80,7 +78,7 @@ class Loop:
                 if self.log:
                     self.log.bar.update()
             if self.step > self.saved_step:
-                self._save()
+                self._pause(self.step % config.score_every == 0 or self.step == config.steps, True)
         if problems := [text for text in distributed.gather(bad_file and str(bad_file)) if text]:
             raise UserError(
                 f"{problems[0]}\nThe run is saved at step {self.step}: go on with --out {self.run} --resume"
@@ -102,17 +100,20 @@ class Loop:
             f"{self.saved_step} is unharmed. Try a new run with a lower --learning-rate, or with --no-fast"
         )
 
-    def _save(self) -> None:
-        stepper, objective = self.stepper, self.stepper.objective
-        if not torch.stack([tensor.isfinite().all() for tensor in stepper.shared_state().values()]).all():
+    def _pause(self, scores_now: bool, saves_now: bool) -> None:
+        """Logs, scores and saves, as far as each is due. Only fixed steps are scored, so a stop changes no model."""
+        stepper, is_due = self.stepper, scores_now or saves_now
+        if is_due and not torch.stack([tensor.isfinite().all() for tensor in stepper.shared_state().values()]).all():
             raise self._failure("diverged: its weights are not finite")
-        scores = self.scorer(stepper) if self.scorer else None
-        self._record(scores.measures if scores else {})
-        if distributed.any_rank(bool(scores and scores.has_collapsed)):
+        scores = self.scorer(stepper) if self.scorer and is_due else None
+        if is_due or self.step % self.config.log_every == 0:
+            self._record(scores.measures if scores else {})
+        if is_due and distributed.any_rank(bool(scores and scores.has_collapsed)):
             raise self._failure("collapsed: its outputs are almost constant")
-        if self.scorer and scores:
-            self.scorer.keep_if_best(scores, Model(stepper.exported, objective.units, self.step))
-        save_checkpoint(self.run, self.step, self.config, stepper)
-        self.saved_step = self.step
-        if self.log:
-            self.log.show(self.step, preview(self.run / LAST_FILE, self.data))
+        if self.scorer and scores and scores_now:
+            self.scorer.keep_if_best(scores, Model(stepper.exported, stepper.objective.units, self.step))
+        if saves_now:
+            save_checkpoint(self.run, self.step, self.config, stepper)
+            self.saved_step = self.step
+            if self.log:
+                self.log.show(self.step, preview(self.run / LAST_FILE, self.data))

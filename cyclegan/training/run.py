@@ -59,7 +59,8 @@ def _new_config(trainer: Trainer, flags: Flags, config_file: Path | None) -> tup
     reads = distributed.rank() == 0
     weights = distributed.from_rank_0(load_weights(Path(config.init_from), config.KIND) if reads else None)
     assert weights
-    return trainer.config.from_flags({**weights.flags, **flags}, stored), weights
+    networks = {"networks": config.networks} if "preset" in flags else {}  # a preset's must not give way in silence
+    return trainer.config.from_flags({**weights.flags, **networks, **flags}, stored), weights
 
 
 def _resumed_config(trainer: Trainer, checkpoint: Checkpoint, flags: Flags, run: Path) -> Config:
@@ -104,7 +105,6 @@ def _take_steps(trainer: Trainer, run: Path, data: Data, start: Checkpoint | Wei
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(config.seed)
         objective = trainer.objectives[config.networks](config, data.units, data.has_missing)
-    objective.adapt_to(data.surveys)
     if isinstance(start, Weights):
         start.copy_into(objective)
     fast = fast_by_default(data.device) if config.fast is None else config.fast
@@ -112,7 +112,8 @@ def _take_steps(trainer: Trainer, run: Path, data: Data, start: Checkpoint | Wei
         stepper = Stepper(objective, data.device, fast)
         if isinstance(start, Checkpoint):
             start.restore(stepper)
-        else:
+        objective.adapt_to(data.surveys)  # after restoring, since a resumed run may have other data
+        if not isinstance(start, Checkpoint):
             save_checkpoint(run, 0, config, stepper)  # a run's first file, so that it can always resume
         if fast and distributed.rank() == 0:
             say("Compiling the networks, which can take a few minutes the first time.")

@@ -1,4 +1,4 @@
-"""Scores each checkpoint on held-out images, and keeps the best model."""
+"""Scores a run now and then on held-out images, and keeps the best model."""
 
 import math
 import zlib
@@ -15,7 +15,7 @@ from ..evaluation.pairs import against_truth, edge_agreement
 from ..evaluation.spectrum import common_spectra, compare_spectra, spectrum_or_nan
 from ..images.raster import Image
 from ..model.format import load_description
-from ..model.saved import BEST_FILE, Model, save_model
+from ..model.saved import BEST_FILE, Model, model_file, save_model
 from .step import Stepper
 
 _SIDE, _MOST_CROPS = 128, 64
@@ -36,27 +36,38 @@ class Scores(NamedTuple):
         """One number in dB, of which less is better."""
         if "psnr" in self.measures:
             return -self.measures["psnr"]
-        return self.measures.get("spectrum_distance", 0) + _EDGE_WEIGHT * (1 - self.measures["edge_agreement"])
+        return self.measures.get("spectrum_distance", math.inf) + _EDGE_WEIGHT * (1 - self.measures["edge_agreement"])
+
+
+def why_useless(run: Path) -> str | None:
+    """Says what is gravely wrong with a run's best model on the held-out images, if anything is."""
+    scores = load_description(model_file(run), "model").get("scores", {})
+    if scores.get("level_error", 0) > 1:
+        return "its images are far brighter or darker than the real ones"
+    if scores.get("edge_agreement", 1) < 0.1:
+        return "the edges of the source are not in its images"
+    if "psnr" not in scores and scores.get("spectrum_distance", 0) > 8:  # pairs train for the smooth, expected image
+        return f"its spectrum is {scores['spectrum_distance']:.0f} dB from the real one"
+    return None
 
 
 class Scorer:
-    """Holds the middles of some held-out frames. They are few enough for scoring to take about 2% of the run's time."""
+    """Holds crops of held-out frames: the middle of each and, if the frames are few, other parts too."""
 
     def __init__(self, run: Path, data: Data) -> None:
-        self.path, self.data, config = run / BEST_FILE, data, data.config
-        shorter = min(frames.typical_side for frames in data.held_out.values())
+        self.path, self.data, sets = run / BEST_FILE, data, data.held_out.values()
+        shorter, frames = min(images.typical_side for images in sets), max(map(len, sets))
         side = max(data.crop_size, min(_SIDE, shorter // 4 * 4))
-        # A step costs as much as translating about 12 crops.
-        affordable = config.save_every * config.batch * data.crop_size**2 // (4 * side**2)
-        count = min(max(4, affordable), _MOST_CROPS * _SIDE**2 // side**2 + 1, max(map(len, data.held_out.values())))
-        self.samples = [data.crop(data.load(position, held_out=True), None, side) for position in range(count)]
+        count = min(max(16, _MOST_CROPS * _SIDE**2 // side**2), _MOST_CROPS, frames * max(1, shorter // side) ** 2)
+        rng = np.random.default_rng(0)
+        self.samples = [data.crop(data.load(i, held_out=True), None if i < frames else rng, side) for i in range(count)]
         self.real = [data.units.domains["B"].to_unit_range(y[0].cpu().numpy()) for _, y in self.samples]
         # Scores on other images, as after a resume with other data, cannot be compared with these.
         self.images = zlib.crc32(b"".join(crop.cpu().numpy().tobytes() for sample in self.samples for crop in sample))
         self.lowest = math.inf
         with suppress(UserError, OSError):  # a missing or damaged best model is replaced
             best = load_description(self.path, "model")
-            self.lowest = best["lowest_badness"] if best["scored_images"] == self.images else math.inf
+            self.lowest = best["lowest_badness"] if best.get("scored_images") == self.images else math.inf
 
     @torch.no_grad()
     def _translated(self, stepper: Stepper) -> tuple[list[Image], list[Image]]:
@@ -80,6 +91,9 @@ class Scorer:
             measures["spectrum_distance"] = compare_spectra(*(rows.mean(0) for rows in usable))["spectrum_distance"]
         if self.data.IS_PAIRED and (errors := [e["psnr"] for e in map(against_truth, generated, self.real) if e]):
             measures["psnr"] = float(np.mean(errors))
+        if np.isfinite(generated).any() and np.isfinite(self.real).any():
+            low, middle, high = np.nanquantile(self.real, [0.01, 0.5, 0.99])
+            measures["level_error"] = float(abs(np.nanmedian(generated) - middle) / max(high - low, 1e-9))
         before, after, wanted = (
             np.mean([float(np.nanstd(image)) for image in images if np.isfinite(image).any()] or [0])
             for images in (sources, generated, self.real)

@@ -2,8 +2,10 @@ import pytest
 
 from cyclegan.common.errors import UserError
 from cyclegan.config import CycleConfig
+from cyclegan.training.checkpoint import load_checkpoint
+from cyclegan.training.log import read_metrics
 
-from .helpers import train
+from .helpers import assert_same_state, train
 
 
 @pytest.mark.parametrize(
@@ -23,6 +25,13 @@ from .helpers import train
         {"source": "video"},
         {"tone_curve": "match", "preset": "l1"},
         {"device": "cuda:99"},
+        {"device": "mps"},
+        {"seed": 2**70},
+        {"width": 10**6},
+        {"tone_curve": "linear", "keep_polarity": False},
+        {"calibration": [0, 5]},
+        {"trim_b": [1, 2]},
+        {"camera": True, "preset": "l1"},
     ],
     ids=str,
 )
@@ -52,3 +61,16 @@ def test_the_papers_presets_keep_its_networks_and_objective():
             0.1,
         )
         assert config.anchor_weight == config.spectrum_weight == 0
+
+
+def test_a_hand_written_config_means_what_the_flags_mean(unpaired, tmp_path):
+    (tmp_path / "mine.json").write_text('{"preset": "no-ssim"}')
+    from_file = train(unpaired, tmp_path / "file", config=tmp_path / "mine.json")
+    assert_same_state(from_file, train(unpaired, tmp_path / "flags", preset="no-ssim"))
+
+
+def test_without_polarity_the_anchor_is_recorded_as_it_is_applied(unpaired, tmp_path):
+    for weight, flags in (0, {}), (2, {"anchor_weight": 2}):
+        run = train(unpaired, tmp_path / str(weight), keep_polarity=False, **flags)
+        assert load_checkpoint(run).config["anchor_weight"] == weight
+        assert ("AtoB/anchor" in read_metrics(run)[0]) == bool(weight)

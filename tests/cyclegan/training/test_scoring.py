@@ -13,7 +13,8 @@ from cyclegan.model.format import load_description
 from cyclegan.model.saved import Model
 from cyclegan.training.scoring import Scorer
 
-from ..helpers import CPU, TINY
+from ..data.test_unpaired import open_data
+from ..helpers import CPU, TINY, noise, write_folder
 from ..objectives.helpers import make
 
 
@@ -68,3 +69,17 @@ def test_the_better_model_wins_in_either_order(score, tmp_path, worse):
 
 def test_only_a_flat_output_has_collapsed(score):
     assert [name for name in OUTPUTS if score(name, 1).has_collapsed] == ["flat"]
+
+
+@pytest.mark.parametrize("score", ["cycle"], indirect=True)
+def test_a_model_without_a_spectrum_never_wins(score, tmp_path):
+    score("noisy", 1)
+    score("flat", 2)
+    assert load_description(tmp_path / "best.safetensors", "model")["step"] == 1
+
+
+def test_a_few_large_frames_give_many_crops(tmp_path):
+    for folder in "trainA", "trainB":
+        write_folder(tmp_path / folder, {f"{i}.png": noise(512, 640, i) for i in range(4)})
+    samples = Scorer(tmp_path, open_data(tmp_path)).samples
+    assert len({real.numpy().tobytes() for _, real in samples}) == 64
