@@ -10,6 +10,7 @@ from cyclegan.common.devices import choose_device, working_on
 from cyclegan.data import synthetic
 from cyclegan.images.files import write_raster
 from cyclegan.images.raster import make_raster
+from cyclegan.model.noise import Noise
 from cyclegan.training import train
 from cyclegan.training.fast import CHECKED_REPLAYS, WARM_UP_STEPS
 from cyclegan.training.loop import batches
@@ -99,8 +100,9 @@ def in_onnx_runtime(translator, frames, out, **_):
         pytest.skip("ONNX Runtime is timed on the CPU")
     export_onnx(translator, out / "model.onnx")
     session = onnxruntime.InferenceSession(out / "model.onnx", providers=["CPUExecutionProvider"])
-    noise = np.random.default_rng(0).standard_normal((1, 3, *frames.shape[1:]), np.float32)
-    return lambda: [session.run(None, {"image": np.float32(frame)[None, None], "noise": noise}) for frame in frames]
+    noise = Noise.drawn(1, *frames.shape[1:], torch.Generator())._asdict()
+    noise = {name: layer.contiguous().numpy() for name, layer in noise.items()}
+    return lambda: [session.run(None, {"image": np.float32(frame)[None, None], **noise}) for frame in frames]
 
 
 INTERFACES = {

@@ -167,7 +167,7 @@ def encode_png(image: Image) -> bytes:
 def write_raster(path: Path, raster: Raster) -> None:
     """Writes a PNG or a TIFF, as the suffix says. Missing pixels become transparent in one and nodata in the other."""
     values = raster.image
-    missing = np.atleast_3d(np.isnan(values))[..., 0]
+    missing = np.isnan(np.atleast_3d(values)[..., 0])
     if values.dtype != raster.dtype:
         values = np.nan_to_num(values).astype(raster.dtype)
     if path.suffix == ".png":

@@ -30,8 +30,11 @@ def to_grey(image: Image) -> Image:
         return image
     if image.dtype == np.uint8:
         return np.array(PIL.Image.fromarray(image).convert("L"))
-    grey: Image = brightness(*np.moveaxis(image, 2, 0).astype(np.float32))
-    return grey if image.dtype.kind == "f" else grey.round().astype(image.dtype)
+    grey = np.empty(image.shape[:2], image.dtype)
+    for top in range(0, len(image), 64):  # in strips, which stay in the cache
+        strip = brightness(*np.moveaxis(image[top : top + 64], 2, 0).astype(np.float32))
+        grey[top : top + 64] = strip if image.dtype.kind == "f" else strip.round()
+    return grey
 
 
 def scaled_shape(shape: tuple[int, ...], shorter_side: int | None) -> tuple[int, int]:

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from .camera import Camera
 from .units import Units
 
+Window = Callable[[range, range], Tensor]  # gives the input in these rows and columns of a frame
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -74,6 +76,6 @@ class Generator(nn.Module):
         height, width = frames.shape[2:]
         return F.pad(frames, (0, (width + 3) // 4 * 4 - width, 0, (height + 3) // 4 * 4 - height), mode="replicate")
 
-    def taking(self, frame: Tensor, encode: Callable[[Tensor], Tensor], in_tiles: bool) -> AbstractContextManager[None]:
-        """Returns a context in which to translate a (C, H, W) frame. `encode` turns crops of it into inputs."""
+    def taking(self, height: int, width: int, window: Window, in_tiles: bool) -> AbstractContextManager[None]:
+        """Returns a context in which to translate a frame of this size."""
         return nullcontext()

@@ -46,9 +46,8 @@ class InstanceNorm(nn.Module):
         return norm(self, x) if norm else F.group_norm(x, x.shape[1], eps=EPSILON)
 
 
-def sample_crops(image: Tensor, side: int) -> Tensor:
-    """Returns crops from the middles of a grid over a (C, H, W) image."""
-    height, width = image.shape[1:]
+def sampled_crops(height: int, width: int, side: int) -> list[tuple[range, range]]:
+    """Returns the rows and the columns of crops from the middles of a grid over a frame."""
     rows, columns = min(side, height), min(side, width)
     most = max(4, SAMPLED_PIXELS // (rows * columns))
     down, across = round(height / rows), round(width / columns)
@@ -59,4 +58,4 @@ def sample_crops(image: Tensor, side: int) -> Tensor:
         [min(max(0, int((i + 0.5) * length / count - crop / 2)), length - crop) for i in range(count)]
         for length, crop, count in ((height, rows, down), (width, columns, across))
     )
-    return torch.stack([image[:, top : top + rows, left : left + columns] for top in tops for left in lefts])
+    return [(range(top, top + rows), range(left, left + columns)) for top in tops for left in lefts]

@@ -1,5 +1,7 @@
 """The noise from which the plain generator makes texture and sensor noise."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -26,18 +28,42 @@ def _deviations() -> list[float]:
 _DEVIATIONS = _deviations()
 
 
+class Noise(NamedTuple):
+    """The layers of a frame's noise, each standard normal."""
+
+    clutter: Tensor  # (N, 2, H, W), which belongs to the ground
+    pixels: Tensor  # (N, 1, H, W), which is new in each frame
+    columns: Tensor  # (N, 1, 1, W), which belongs to the sensor
+    rows: Tensor  # (N, 1, H, 1), likewise
+
+    @classmethod
+    def drawn(cls, count: int, height: int, width: int, chance: torch.Generator) -> "Noise":
+        white = torch.randn(count, WHITE_CHANNELS, height, width, generator=chance, device=chance.device)
+        columns, rows = white[:, 2:, :1].clone(), white[:, 2:, :, :1].clone()
+        for line in white[:, 2, 0], white[:, 2, :, 0]:  # or their noise would add to that of their stripes
+            line.normal_(generator=chance)
+        return cls(white[:, :2], white[:, 2:], columns, rows)
+
+    def stacked(self) -> Tensor:
+        """Returns (N, 5, H, W)."""
+        return torch.cat([self.clutter, self.pixels, *(part.expand_as(self.pixels) for part in self[2:])], 1)
+
+    def window(self, rows: range, columns: range) -> "Noise":
+        """Returns a part of the frame. Noise that is smaller than the frame repeats."""
+        if (len(rows), len(columns)) == self.pixels.shape[2:] and rows.start == columns.start == 0:
+            return self
+        down, across = (torch.arange(part.start, part.stop, device=self.pixels.device) for part in (rows, columns))
+        return Noise(*(layer[:, :, down % layer.shape[2]][..., across % layer.shape[3]] for layer in self))
+
+
 def with_stripes(white: Tensor) -> Tensor:
-    """Adds two channels to (N, 3, H, W) of standard normal noise: one constant in each column, and one in each row.
-
-    Everything after this step is local, so tiles may be cut from its result.
-    """
-    last = white[:, 2:]
-    return torch.cat([white, last[:, :, :1].expand_as(last), last[..., :1].expand_as(last)], 1)
+    """Does what `Noise.stacked` does for (N, 3, H, W) of white noise whose first row and column will be cut off."""
+    return Noise(white[:, :2], white[:, 2:], white[:, 2:, :1], white[:, 2:, :, :1]).stacked()
 
 
-def dither(noise: Tensor) -> Tensor:
-    """Returns (N, 1, H, W) of uniform noise between -0.5 and 0.5, from white noise with or without stripes."""
-    return torch.erf(noise[:, 2:3] * 0.5**0.5) / 2
+def dither(pixels: Tensor) -> Tensor:
+    """Turns standard normal noise into uniform noise between -0.5 and 0.5."""
+    return torch.erf(pixels * 0.5**0.5) / 2
 
 
 def _blurred(x: Tensor, step: int) -> Tensor:
@@ -47,7 +73,7 @@ def _blurred(x: Tensor, step: int) -> Tensor:
 
 
 def noise_maps(noise: Tensor) -> Tensor:
-    """Turns the result of `with_stripes` into (N, 10, H, W), each of variance 1 away from the edges."""
+    """Turns the result of `Noise.stacked` into (N, 10, H, W), each of variance 1 away from the edges."""
     blurred, levels = noise[:, :2], []
     for step, deviation in zip(_STEPS, _DEVIATIONS, strict=True):
         blurred = _blurred(blurred, step)

@@ -1,14 +1,14 @@
 """The networks of the two papers: a ResNet generator with instance norm, the PatchGAN, and the Wasserstein critic."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .generator import Architecture, Generator, Rendering
-from .instance_norm import FrozenNorms, InstanceNorm, frozen_norms, sample_crops
+from .generator import Architecture, Generator, Rendering, Window
+from .instance_norm import FrozenNorms, InstanceNorm, frozen_norms, sampled_crops
 from .units import Units
 
 SLOPE = 0.2  # of the leaky ReLU
@@ -89,29 +89,26 @@ class PaperGenerator(Generator):
         self.up1 = WideConv(joined * width, self.outputs, bias=True)
         _initialise(self)
 
-    def features(self, x: Tensor) -> Tensor:
-        """Returns the input of the last layer, which is the only one without a norm."""
-        full = self.down1(x)
+    def forward(self, x: Tensor, noise: Tensor | None = None) -> Rendering:
+        full = self.down1(x.clamp(-1, 1))
         half = self.down2(full)
         x = self.up3(self.blocks(self.down3(half)))
         x = self.up2(torch.cat([x, half], 1) if self.architecture.skips else x)
-        return torch.cat([x, full], 1) if self.architecture.skips else x
-
-    def forward(self, x: Tensor, noise: Tensor | None = None) -> Rendering:
+        x = self.up1(torch.cat([x, full], 1) if self.architecture.skips else x)
         # In bfloat16, tanh would leave fewer than 256 levels.
-        return Rendering(torch.tanh(self.up1(self.features(x.clamp(-1, 1))).float()))
+        return Rendering(torch.tanh(x.float()))
 
     def padded(self, frames: Tensor) -> Tensor:
         below, after = (max(-side % 4, _SMALLEST_SIDE - side) for side in frames.shape[2:])
         return F.pad(frames, (0, after, 0, below), mode="reflect" if min(frames.shape[2:]) > 4 else "replicate")
 
     @contextmanager
-    def taking(self, frame: Tensor, encode: Callable[[Tensor], Tensor], in_tiles: bool) -> Iterator[None]:
-        is_large = in_tiles or (self.crop and frame[0].numel() > 2 * self.crop**2)
+    def taking(self, height: int, width: int, window: Window, in_tiles: bool) -> Iterator[None]:
+        is_large = in_tiles or (self.crop and height * width > 2 * self.crop**2)
         token = frozen_norms.set(FrozenNorms(within_crops=self.crop is not None) if is_large else None)
         try:
             if is_large:
-                self.features(encode(sample_crops(frame, self.crop or 256)))
+                self(torch.cat([window(*place) for place in sampled_crops(height, width, self.crop or 256)]))
             yield
         finally:
             frozen_norms.reset(token)

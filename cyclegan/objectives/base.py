@@ -133,7 +133,9 @@ class Objective(nn.Module, ABC):
         white = self.white_noise if white_noise is None else white_noise
         if white.numel():
             inner = ..., slice(_NOISE_MARGIN, -_NOISE_MARGIN), slice(_NOISE_MARGIN, -_NOISE_MARGIN)
-            parts = [*zip(noise_maps(with_stripes(white))[inner].chunk(2), dither(white[inner]).chunk(2), strict=True)]
+            parts = [
+                *zip(noise_maps(with_stripes(white))[inner].chunk(2), dither(white[:, 2:][inner]).chunk(2), strict=True)
+            ]
         crops = {}
         for name, values, (noise, own), (_, other) in zip("AB", batch, parts, parts[::-1], strict=True):
             channels = self.units.domains[name].channels

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..model.noise import dither, noise_maps, with_stripes
+from ..model.noise import Noise, dither, noise_maps
 from ..model.saved import Model
 
 
@@ -14,29 +14,23 @@ class Translation(nn.Module):
         super().__init__()
         self.generator, self.units, self.strength = model.generators[direction], model.units, strength
         self.source, self.target = model.units.encoder(direction[0]), model.units.encoder(direction[-1])
-        self.noise_channels = self.generator.NOISE_CHANNELS if strength else 0
+        self.takes_noise = bool(self.generator.NOISE_CHANNELS and strength)
 
-    def forward(self, image: Tensor, noise: Tensor | None = None, labels: Tensor | None = None) -> Tensor:
-        """Translates float32 (N, C, H, W) of any size, without missing pixels.
-
-        `noise` is (N, noise_channels, H, W) and standard normal. `labels` is (N, 1, H, W) of channel numbers.
-        """
-        return self.locally(self.gathered(image, noise, labels))[:, :, : image.shape[2], : image.shape[3]]
-
-    def gathered(self, image: Tensor, noise: Tensor | None, labels: Tensor | None) -> Tensor:
-        """Returns all inputs as one tensor, whose sides are multiples of 4. Tiles may be cut from it."""
+    def forward(self, image: Tensor, noise: Noise | None = None, labels: Tensor | None = None) -> Tensor:
+        """Translates float32 (N, C, H, W) of any size, without missing pixels. `labels` holds channel numbers."""
         further = self.units.further_channels(image, labels, 0, image.shape[2])
-        return self.generator.padded(torch.cat([image, *further, *([] if noise is None else [with_stripes(noise)])], 1))
+        return self.locally(image, further, noise)
 
-    def encoded(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Turns the result of `gathered` into the generator's two arguments."""
-        colours, count = self.source.domain.channels, self.generator.inputs
-        noise = inputs[:, count:] if inputs.shape[1] > count else None
-        image = self.source.encode(
-            inputs[:, :colours], None if noise is None else min(self.strength, 1) * dither(noise)
+    def encoded(self, image: Tensor, further: list[Tensor], noise: Noise | None) -> tuple[Tensor, Tensor | None]:
+        """Returns the generator's two arguments, at a size that it takes."""
+        if noise is None:
+            return self.generator.padded(torch.cat([self.source.encode(image), *further], 1)), None
+        image = self.source.encode(image, min(self.strength, 1) * dither(noise.pixels))
+        return self.generator.padded(torch.cat([image, *further], 1)), noise_maps(
+            self.generator.padded(noise.stacked())
         )
-        return torch.cat([image, inputs[:, colours:count]], 1), None if noise is None else noise_maps(noise)
 
-    def locally(self, inputs: Tensor) -> Tensor:
-        """Translates the result of `gathered`, or a tile of it."""
-        return self.target.decode(self.generator.render(*self.encoded(inputs), self.strength))
+    def locally(self, image: Tensor, further: list[Tensor], noise: Noise | None) -> Tensor:
+        """Translates a frame or a tile of it."""
+        result = self.generator.render(*self.encoded(image, further, noise), self.strength)
+        return self.target.decode(result[:, :, : image.shape[2], : image.shape[3]])

@@ -1,42 +1,56 @@
 """Runs a translation over an image of any size. Tiles that overlap by the generator's reach join exactly."""
 
 import itertools
+import math
 
 import torch
 from torch import Tensor
 
+from ..images.pixels import filled
+from ..model.noise import Noise
 from .module import Translation
 
 
-def _in_tiles(translation: Translation, inputs: Tensor, tile: int, device: torch.device) -> Tensor:
-    reach, (height, width) = translation.generator.reach, inputs.shape[2:]
-    step = max(tile - 2 * reach, reach) // 4 * 4
-    result = inputs.new_empty(len(inputs), translation.generator.outputs, height, width)
-    for top, left in itertools.product(range(0, height, step), range(0, width, step)):
-        above, before = min(top, reach), min(left, reach)
-        part = inputs[..., top - above : top + step + reach, left - before : left + step + reach]
-        output = translation.locally(part.to(device))
-        result[..., top : top + step, left : left + step] = output[..., above : above + step, before : before + step]
-    return result
+def _spans(length: int, step: int, reach: int) -> list[tuple[range, range]]:
+    """Returns each tile's own lines, and those that it needs."""
+    own = [range(start, min(start + step, length)) for start in range(0, length, step)]
+    return [(lines, range(max(0, lines.start - reach), min(lines.stop + reach, length))) for lines in own]
 
 
 def translate_frame(
-    translation: Translation,
-    image: Tensor,
-    noise: Tensor | None,
-    labels: Tensor | None,
-    tile: int,
-    device: torch.device,
+    translation: Translation, image: Tensor, noise: Noise | None, labels: Tensor | None, tile: int, device: torch.device
 ) -> Tensor:
-    """Does what `translation(image, noise, labels)` does, for a batch of one frame.
+    """Does what `translation(image, noise, labels)` does, for one frame of any type and with missing pixels.
 
-    The result is on the image's device, and the work is done on the translation's `device`. A frame with more pixels
-    than `tile` squared goes there in tiles.
+    The work is done on the translation's `device`, in tiles if the frame has more pixels than `tile` squared.
+    The result is on the image's device. It has the target's type, or is float32 if pixels are missing.
     """
-    height, width = image.shape[2:]
-    # On a CPU, the norm of a channels-last tensor loses the variance of flat images.
-    inputs = translation.gathered(image, noise, labels).contiguous()
-    whole = height * width <= tile**2
-    with translation.generator.taking(inputs[0], lambda crops: translation.encoded(crops.to(device))[0], not whole):
-        result = translation.locally(inputs.to(device)) if whole else _in_tiles(translation, inputs, tile, device)
-    return result[..., :height, :width].to(image.device)
+    generator, (height, width) = translation.generator, image.shape[2:]
+    has_missing = image.is_floating_point() and bool(image.amax().isnan())
+
+    def inputs(rows: range, columns: range) -> tuple[Tensor, list[Tensor]]:
+        place = ..., slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+        # On a CPU, the norm of a channels-last tensor loses the variance of flat images.
+        part = image[place].to(device).float().expand(-1, generator.colours, -1, -1).contiguous()
+        classes = None if labels is None else labels[place].to(device)
+        return filled(part) if has_missing else part, translation.units.further_channels(
+            part, classes, rows.start, height
+        )
+
+    in_tiles = height * width > tile**2
+    step = max(tile - 2 * generator.reach, generator.reach) // 4 * 4 if in_tiles else max(height, width)
+    dtype = torch.float32 if has_missing else getattr(torch, translation.target.domain.dtype)
+    result = image.new_empty(1, generator.outputs, height, width, dtype=dtype)
+    with generator.taking(height, width, lambda *window: translation.encoded(*inputs(*window), None)[0], in_tiles):
+        for (rows, down), (columns, across) in itertools.product(
+            *(_spans(n, step, generator.reach) for n in (height, width))
+        ):
+            output = translation.locally(*inputs(down, across), noise and noise.window(down, across))
+            output = output[..., rows.start - down.start :, columns.start - across.start :][
+                ..., : len(rows), : len(columns)
+            ]
+            place = ..., slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+            result[place] = (
+                output.masked_fill(image[:, :1][place].isnan().to(device), math.nan) if has_missing else output
+            )
+    return result

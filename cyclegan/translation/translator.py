@@ -20,14 +20,17 @@ from ..images.files import suffix_for, write_raster
 from ..images.folders import find_images, unique_names
 from ..images.image_set import open_set
 from ..images.labels import LabelReader, to_channels
-from ..images.pixels import filled, nearest_samples, resized, scaled_shape, to_tensor
+from ..images.pixels import nearest_samples, resized, scaled_shape, to_tensor
 from ..images.ranges import Extent
 from ..images.raster import Image, Page, Raster
 from ..images.screening import check_pixels
 from ..images.tiff import rescaled_geotags
+from ..model.noise import Noise
 from ..model.saved import BEST_FILE, LAST_FILE, load_model, model_file
 from .module import Translation
 from .tiling import translate_frame
+
+NOISE_PERIOD = 2560  # in a larger frame the noise repeats, so that it needs no more memory
 
 
 def _to_array(result: Tensor) -> Image:
@@ -210,19 +213,12 @@ class Translator:
         """Returns (1, C, H, W) for an image that the model's reader has read, with its labels as channel numbers."""
         height, width = scaled_shape(array.shape, self.units.reading.resize)
         place = self.device if height * width <= self.tile**2 else torch.device("cpu")
-        image = (
-            to_tensor(resized(array, height, width))[None].to(place).float().expand(-1, self.source.channels, -1, -1)
-        )
-        labels = None if channels is None else to_tensor(nearest_samples(channels, height, width))[None].to(place)
-        missing = image[:, :1].isnan()
-        has_missing, noise = bool(missing.any()), None
-        if self.translation.noise_channels:
+        image = to_tensor(resized(array, height, width))[None].to(place)
+        labels = None if channels is None else to_tensor(nearest_samples(channels, height, width))[None]
+        noise = None
+        if self.translation.takes_noise:
             seed = np.random.SeedSequence([self.seed, next(self._frame_numbers)]).generate_state(1, np.uint64)[0]
             chance = torch.Generator(self.device).manual_seed(int(seed))
-            shape = 1, self.translation.noise_channels, height, width
-            noise = torch.randn(shape, generator=chance, device=self.device).to(place)
-        exact = not self.translation.generator.follows_input
-        with working_on(self.device, tuned=False, full_precision=exact):
-            image = filled(image) if has_missing else image
-            result = translate_frame(self.translation, image, noise, labels, self.tile, self.device)
-        return result.masked_fill(missing, math.nan) if has_missing else result.to(getattr(torch, self.target.dtype))
+            noise = Noise.drawn(1, min(height, NOISE_PERIOD), min(width, NOISE_PERIOD), chance)
+        with working_on(self.device, tuned=False, full_precision=not self.translation.generator.follows_input):
+            return translate_frame(self.translation, image, noise, labels, self.tile, self.device)

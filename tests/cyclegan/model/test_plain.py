@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from cyclegan.images.ranges import Domain
 from cyclegan.model.encoding import Encoder
-from cyclegan.model.noise import dither, noise_maps, with_stripes
+from cyclegan.model.noise import Noise, dither, noise_maps, with_stripes
 from cyclegan.model.plain import EnergyDiscriminator
 from cyclegan.translation import Translator
 
@@ -46,7 +46,7 @@ def test_values_survive_the_encoder(dtype, low, span, sign):
 def test_bfloat16_keeps_a_thin_band(kelvin, trained_kelvin, device):
     translation = Translator(trained_kelvin, device=device).translation
     frame = torch.from_numpy(read(kelvin / "testA/000.tif"))[None, None].to(device)
-    noise, x = torch.randn(1, 3, 128, 128, device=device), translation.source.encode(frame)
+    noise, x = Noise.drawn(1, 128, 128, torch.Generator(device)), translation.source.encode(frame)
     discriminator = EnergyDiscriminator(1, 1, 8, translation.units.calibration.contrasts["B"]).to(device)
     exact, scores = translation(frame, noise), discriminator(x)
     from_detail = (scores - discriminator(0 * x + x.mean())).square().mean().sqrt()

@@ -4,6 +4,7 @@ import torch
 
 from cyclegan.data import synthetic
 from cyclegan.model.instance_norm import FrozenNorms
+from cyclegan.model.noise import Noise
 from cyclegan.model.saved import Model
 from cyclegan.translation import tiling
 from cyclegan.translation.module import Translation
@@ -16,10 +17,8 @@ from ..objectives.helpers import make_generator, units_with
 def apply(generator, frame, tile=2000):
     units = units_with()
     translation = Translation(Model({"AtoB": generator}, units), "AtoB")
-    noise = torch.randn(1, 3, *frame.shape[1:], generator=torch.Generator().manual_seed(0))
-    return tiling.translate_frame(
-        translation, frame[None], noise if translation.noise_channels else None, None, tile, CPU
-    )[0]
+    noise = Noise.drawn(1, 150, 250, torch.Generator().manual_seed(0)) if translation.takes_noise else None
+    return tiling.translate_frame(translation, frame[None], noise, None, tile, CPU)[0]
 
 
 def uneven_frame():

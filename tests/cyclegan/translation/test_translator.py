@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tifffile
@@ -9,9 +13,10 @@ from PIL import Image
 from cyclegan.common.errors import UserError
 from cyclegan.evaluation import evaluate
 from cyclegan.evaluation.sensor import sensor_measures
+from cyclegan.images.reader import Reader
 from cyclegan.translation import Translator
 
-from ..helpers import noise, read, script, snapshot, train, write_folder
+from ..helpers import ROOT, noise, read, script, snapshot, train, write_folder
 
 
 @settings(max_examples=30)
@@ -190,3 +195,35 @@ def test_awkward_names_are_each_translated_and_matched(trained, tmp_path):
     script("translate.py", trained, "flight.01", cwd=tmp_path)
     assert sorted(path.name for path in (tmp_path / "flight.01-AtoB").iterdir()) == names
     assert "source_ssim" in evaluate(source, tmp_path / "flight.01-AtoB", source).sets["generated"].metrics
+
+
+@pytest.mark.exhaustive
+def test_a_huge_frame_needs_under_16_bytes_a_pixel_beside_one_tile(trained_kelvin, tmp_path):
+    def peak_bytes(side):
+        tifffile.imwrite(tmp_path / "a.tif", np.tile(noise(500, 500, 0, 280, 290, np.float32), (side // 500,) * 2))
+        arguments = [
+            trained_kelvin,
+            tmp_path / "a.tif",
+            "--out",
+            tmp_path / str(side),
+            "--tile",
+            512,
+            "--device",
+            "cpu",
+        ]
+        process = subprocess.Popen([sys.executable, ROOT / "cyclegan/translate.py", *map(str, arguments)])
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        return 1024 * usage.ru_maxrss
+
+    assert peak_bytes(6000) - peak_bytes(3000) < 16 * (6000**2 - 3000**2)
+
+
+def test_a_stack_is_read_one_page_at_a_time(trained, tmp_path, monkeypatch):
+    tifffile.imwrite(tmp_path / "stack.tif", np.stack([noise(8, 8)] * 200))
+    translator, decoded, ahead = Translator(trained), [], []
+    adopt = Reader.adopt
+    monkeypatch.setattr(Reader, "adopt", lambda *arguments: decoded.append(1) or adopt(*arguments))
+    translator.translation.generator.register_forward_hook(lambda *_: ahead.append(len(decoded) - len(ahead)))
+    assert translator.translate_files(tmp_path / "stack.tif", tmp_path / "out") == len(decoded) == 200
+    assert max(ahead) <= 3
