@@ -23,8 +23,9 @@ def _filtered(images: Tensor, taps: Tensor) -> Tensor:
 
     It works on the steps between neighbours, so a GPU's rounding spares the level, and with it a thin band's detail.
     """
-    after = torch.arange(2 * RADIUS, device=taps.device) >= RADIUS
-    shares = (after.float() - taps.cumsum(1)[:, :-1])[:, None, None]
+    places = torch.arange(2 * RADIUS + 1, device=taps.device)
+    steps = places[:-1, None]
+    shares = (taps[:, None] * ((steps >= RADIUS).float() - (places <= steps).float())).sum(2)[:, None, None]
     with torch.autocast(images.device.type, enabled=False):
         images = images + F.conv2d(images[..., 1:] - images[..., :-1], shares, None, 1, (0, RADIUS), 1, len(taps))
         return images + F.conv2d(images[:, :, 1:] - images[:, :, :-1], shares.mT, None, 1, (RADIUS, 0), 1, len(taps))

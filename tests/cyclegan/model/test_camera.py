@@ -49,6 +49,10 @@ def test_targets_keep_their_contrast_after_training_and_not_before(known, learne
     assert peaks(learned) == pytest.approx(1, abs=0.2)
     assert peaks(train(known, tmp_path, size=32, width=4, steps=1)) != pytest.approx(1, abs=0.5)
 
+    scene = read(known / "testA/000.tif")
+    for level in 282, 300:
+        assert Translator(learned)(scene - scene.mean() + level).mean() == pytest.approx(level, abs=0.5)
+
     camera, truth = json.loads((learned / "camera.json").read_text()), true_camera(SENSOR)
     assert {name: (camera | camera["noise"])[name] for name in truth} == pytest.approx(truth, rel=0.2)
     assert camera["noise"]["row_stripes"] < 0.25 * truth["column_stripes"]

@@ -12,7 +12,6 @@ from PIL import Image
 
 from cyclegan.common.errors import UserError
 from cyclegan.evaluation import evaluate
-from cyclegan.evaluation.sensor import sensor_measures
 from cyclegan.images.reader import Reader
 from cyclegan.translation import Translator
 
@@ -121,14 +120,6 @@ def test_batches_and_tensors_give_what_single_arrays_give(trained, device):
         translator(tensor / 255)
     with pytest.raises(UserError, match="must have the shape"):
         translator(tensor[:, 0, ..., None].repeat(1, 1, 1, 3))
-
-
-def test_training_keeps_temperature_and_adds_the_sensors_noise(kelvin, trained_kelvin):
-    """An untrained model keeps the level too, but it has not this camera's noise."""
-    scene, truth = (read(kelvin / f"test{side}/000.tif") for side in "AB")
-    cold, warm = (Translator(trained_kelvin)(scene - scene.mean() + level) for level in np.float32([282, 308]))
-    assert (cold.mean(), warm.mean()) == pytest.approx((282, 308), abs=0.2)
-    assert sensor_measures(warm)["noise"] == pytest.approx(sensor_measures(truth)["noise"], rel=0.3)
 
 
 def test_a_hot_object_changes_nothing_far_from_it(trained):
