@@ -24,6 +24,7 @@ def main() -> None:
         "--noise", type=float, default=1.0, metavar="X", help="The strength of the generator's noise; 0 gives none. [1]"
     )
     add("--seed", type=int, default=0, metavar="N", help="Fixes that noise. [0]")
+    add("--sequence", action="store_true", help="Takes the images, in the order of their numbers, as one video.")
     add("--overwrite", action="store_true", help="Replaces files in --out.")
     add("--device", help="cpu, cuda or cuda:N. By default it is a GPU if there is one.")
     add("--tile", type=int, default=DEFAULT_TILE, metavar="N", help="Larger images go in tiles of N x N. [%(default)s]")
