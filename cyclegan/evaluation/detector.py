@@ -15,7 +15,7 @@ _MOST_MISSING = 0.05
 
 
 def patch_features(image: Image, most: int, seed: int) -> Values:
-    """Returns a row for each of up to `most` patches: its level, and the size and shape of seven filters' results."""
+    """Returns a row for each of up to `most` patches: the size and shape of seven filters' results."""
     rows, columns = (side // PATCH for side in image.shape)
     places = np.random.default_rng(seed).permutation(rows * columns)[:most]
 
@@ -26,8 +26,7 @@ def patch_features(image: Image, most: int, seed: int) -> Values:
     patches = cut(image)
     if (missing := np.isnan(patches).mean((1, 2))).any():
         patches = cut(filled_image(image))[missing <= _MOST_MISSING]
-    levels = patches.mean((1, 2), keepdims=True)
-    sharp = patches - levels
+    sharp = patches - patches.mean((1, 2), keepdims=True)
     across, down = np.diff(sharp, axis=2), np.diff(sharp, axis=1)
     responses = [across, down, np.diff(across, axis=1)]
     for order in 2, 6:
@@ -35,7 +34,7 @@ def patch_features(image: Image, most: int, seed: int) -> Values:
         responses.append(sharp[:, margin:-margin, margin:-margin] - smooth)
         sharp = smooth
     responses += [sharp, np.diff(sharp[:, ::2, ::2], axis=1)]
-    features = [levels[:, 0, 0]]
+    features = []
     for response in responses:
         values = response.reshape(len(patches), response.shape[1] * response.shape[2])
         size = np.sqrt(np.square(values).mean(1)) + 1e-9

@@ -77,7 +77,7 @@ def _image_rows(evaluation: Evaluation) -> Iterator[list[object]]:
 
 
 def _as_json(measured: MeasuredSet, verdict: Verdict | None) -> dict[str, Any]:
-    spectrum = measured.spectra[measured.has_spectrum].mean(0) if measured.has_spectrum.any() else []
+    spectrum = measured.relative_spectra.mean(0) if len(measured.relative_spectra) else []
     return {
         **({"verdict": verdict._asdict()} if verdict else {}),
         "images": len(measured.images),

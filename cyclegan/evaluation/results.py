@@ -21,9 +21,9 @@ class MeasuredSet:
     partners: dict[str, list[int]]  # each image's index in the source set and in the real set
     spectra: Values
     points: Values  # thumbnails, and then their principal components
-    pixels: Values  # a sample of each image's, for histograms
+    pixels: Values  # the means of equal parts of each image's sorted pixels
     levels: Values  # the means of 4 x 4 parts of each image
-    patches: list[Values]  # the detector's features, of some of the images
+    patches: list[Values]  # the classifier's features, of some of the images
     columns: dict[str, Values]
     features: Values | None = None
     metrics: Estimates = dataclasses.field(default_factory=dict)
@@ -31,6 +31,13 @@ class MeasuredSet:
     @property
     def has_spectrum(self) -> Values:
         return np.isfinite(self.spectra[:, -1])
+
+    @property
+    def relative_spectra(self) -> Values:
+        """Those of Eq. 11, which divides each image by its mean."""
+        levels = self.columns.get("brightness", np.zeros(len(self.spectra)))
+        usable = self.has_spectrum & (levels > 0)
+        return self.spectra[usable] - 20 * np.log10(levels[usable, None])
 
     @property
     def left_out(self) -> list[str]:
@@ -45,6 +52,7 @@ class Evaluation:
     sets: dict[str, MeasuredSet]  # the real one, the source and the baseline if there is a source, then the generated
     settings: dict[str, Any]
     assumes_polarity: bool  # whether the data allows that brighter in the source means hotter
+    probes: list[dict[str, float]] = dataclasses.field(default_factory=list)  # a run's response to planted targets
 
     @property
     def generated(self) -> list[str]:

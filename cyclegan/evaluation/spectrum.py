@@ -38,11 +38,12 @@ def _rings(height: int, width: int) -> _Rings:
     return _Rings((window / np.sqrt((window**2).sum())).astype(np.float32), ring, sizes, log_frequencies)
 
 
-def radial_spectrum(image: Image) -> Values | None:
+def radial_spectrum(image: Image, relative: bool = True) -> Values | None:
     """Returns the power density of (image - mean) / mean in dB at FREQUENCIES, for an (H, W) image.
 
     It is NaN at frequencies that are too low for the image's size. The result is None for an image that is constant,
-    mostly missing or under 16 pixels a side, or whose mean is not positive.
+    mostly missing or under 16 pixels a side, or whose mean is not positive. If not `relative`, nothing is divided
+    by the mean, so a warmer scene has the same spectrum.
     """
     if min(image.shape) < SMALLEST_SIDE:
         return None
@@ -54,9 +55,9 @@ def radial_spectrum(image: Image) -> Values | None:
             return None
         image = filled_image(image)
     mean = (image * window).sum() / window.sum()
-    if mean <= 0 or image.min() == image.max():
+    if (relative and mean <= 0) or image.min() == image.max():
         return None
-    coefficients = fft.rfft2(window * (image / mean - 1))
+    coefficients = fft.rfft2(window * (image - mean) / (mean if relative else 1))
     power = np.bincount(ring, (coefficients.real**2 + coefficients.imag**2).ravel()) / (sizes * known_share)
     decibels: Values = np.interp(np.log(FREQUENCIES), log_frequencies, 10 * np.log10(power[1:] + 1e-20))
     decibels[FEWEST_CYCLES / min(image.shape) > FREQUENCIES] = np.nan
@@ -64,8 +65,8 @@ def radial_spectrum(image: Image) -> Values | None:
 
 
 def spectrum_or_nan(image: Image) -> Values:
-    """Does the same as `radial_spectrum`, but gives a row of NaN in place of None."""
-    spectrum = radial_spectrum(image)
+    """Returns the spectrum by which sets are compared, which is not relative, or a row of NaN."""
+    spectrum = radial_spectrum(image, relative=False)
     return np.full(len(FREQUENCIES), np.nan) if spectrum is None else spectrum
 
 

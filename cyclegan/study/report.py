@@ -37,12 +37,12 @@ def write_sweep_report(
     sets = evaluation.sets
     scores: Scores = {}
     first: dict[str, MeasuredSet] = {}
-    spectra: dict[str, list[Any]] = {name: [sets[name].spectra[sets[name].has_spectrum]] for name in YARDSTICKS}
+    spectra: dict[str, list[Any]] = {name: [sets[name].relative_spectra] for name in YARDSTICKS}
     for run, cycle_ssim in cycle_ssims.items():
         measured = sets[str(run)]
         scores.setdefault(run.preset, {})[run.seed] = values_of(evaluation, str(run)) | {"cycle_ssim": cycle_ssim}
         first.setdefault(run.preset, measured)
-        spectra.setdefault(run.preset, []).append(measured.spectra[measured.has_spectrum])
+        spectra.setdefault(run.preset, []).append(measured.relative_spectra)
 
     ranking, summary = rank(scores, evaluation)
     columns = [*dict.fromkeys([*ranked_metrics(evaluation), *(name for name in MEASURES if MEASURES[name].in_sweep)])]

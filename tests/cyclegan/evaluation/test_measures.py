@@ -270,3 +270,17 @@ def test_true_partners_are_not_each_others_neighbours():
     assert evaluate(images, images, paired=True).sets["generated"].metrics["neighbour_accuracy"].value == pytest.approx(
         0.5, abs=0.15
     )
+
+
+@pytest.mark.parametrize("shift", [6, -3])
+def test_a_warmer_set_differs_only_in_tone(shift):
+    images = [np.float32(20 + image / 17) for image in synthetic_infrared()[:96]]
+    sets = evaluate(images[:48], {"same": images[48:], "warmer": [image + shift for image in images[48:]]}).sets
+    same, warmer = sets["same"].metrics, sets["warmer"].metrics
+    for name in "spectrum_distance", "high_band_excess", "detector_accuracy", "noise":
+        assert warmer[name].value == pytest.approx(same[name].value, abs=0.03)
+    assert warmer["histogram_distance"].value == pytest.approx(abs(shift), abs=0.2)
+    eq_11 = np.mean(
+        [radial_spectrum(image) for image in sets["same"].images.each(sets["same"].images.__getitem__, "")], 0
+    )
+    np.testing.assert_allclose(sets["same"].relative_spectra.mean(0), eq_11, atol=0.6)
