@@ -64,19 +64,19 @@ def _describe(measured: MeasuredSet, source: MeasuredSet | None) -> Estimates:
 
 def _histogram_distance(pixels: Values, real: Values, span: float) -> Estimates:
     """Returns the mean distance by which one set's pixels must move to give the other's histogram."""
-    both = np.concatenate([pixels, real])
-    if not (np.isfinite(pixels).any() and np.isfinite(real).any()):
+    sides = [rows[np.isfinite(rows[:, 0])] for rows in (pixels, real)]
+    if not min(map(len, sides)):
         return {}
-    edges = np.nanquantile(both, np.linspace(0, 1, 129))
+    edges = np.quantile(np.concatenate(sides), np.linspace(0, 1, 129))
 
-    def counts_below(rows: Values) -> Values:
-        return np.array([np.searchsorted(row, edges, "right") for row in np.sort(rows, axis=1)], np.float32)
+    def areas(rows: Values) -> Values:
+        """Returns the area under each image's cumulative histogram between each two edges."""
+        return np.diff([np.maximum(edges[:, None] - row, 0).mean(1) for row in rows])
 
     def distance(ours: Values, theirs: Values) -> dict[str, float]:
-        a, b = (total / max(total[-1], 1) for total in (ours.sum(0), theirs.sum(0)))
-        return {"histogram_distance": span * float(abs(a - b)[:-1] @ np.diff(edges))}
+        return {"histogram_distance": span * float(abs(ours.mean(0) - theirs.mean(0)).sum())}
 
-    return bootstrap(distance, counts_below(pixels), counts_below(real))
+    return bootstrap(distance, *map(areas, sides))
 
 
 def _distances(measured: MeasuredSet, real: MeasuredSet, feature_count: int) -> Estimates:

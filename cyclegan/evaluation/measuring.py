@@ -13,7 +13,7 @@ from .results import REAL, SOURCE, MeasuredSet
 from .sensor import sensor_measures
 from .spectrum import FREQUENCIES, Values, spectrum_or_nan
 
-_SAMPLED_SIDE = 16
+_PARTS = 256  # into which an image's sorted pixels are cut
 _MOST_SEARCHED = 300  # images in which targets are looked for
 
 
@@ -32,7 +32,7 @@ def measure_set(
     """
     count = len(images)
     spectra, thumbnails = np.empty((count, len(FREQUENCIES))), np.empty((count, THUMBNAIL**2), np.float32)
-    pixels = np.empty((count, _SAMPLED_SIDE**2), np.float32)
+    pixels = np.full((count, _PARTS), np.nan, np.float32)
     patches: dict[int, Values] = dict.fromkeys(spread_over(count, detector.MOST_IMAGES), np.empty(0))
     searched = set(spread_over(count, _MOST_SEARCHED))
 
@@ -41,11 +41,14 @@ def measure_set(
         known = image[np.isfinite(image)] if images.extents[index].missing else image
         small = middle_square(filled_image(image) if known.size < image.size else image, THUMBNAIL)
         spectra[index], thumbnails[index] = spectrum_or_nan(image), small.ravel()
-        pixels[index] = nearest_samples(image, _SAMPLED_SIDE, _SAMPLED_SIDE).ravel()
         if index in patches:
             patches[index] = detector.patch_features(image, detector.MOST_PATCHES // len(patches), index)
         if known.size == 0:
             return {}
+        sums = np.cumulative_sum(np.sort(known, axis=None), dtype=float, include_initial=True)
+        cuts = np.linspace(0, known.size, _PARTS + 1)
+        below = cuts.astype(int).clip(max=known.size - 1)
+        pixels[index] = np.diff(sums[below] + (cuts - below) * (sums[below + 1] - sums[below])) * _PARTS / known.size
         row = {"brightness": float(known.mean()), "contrast": float(known.std())}
         row["blank_share"] = float(known.min() == known.max())
         row["vertical_trend"] = vertical_trend(nearest_samples(image, 48, 48))

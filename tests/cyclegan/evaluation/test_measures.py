@@ -221,7 +221,15 @@ def test_levels_and_targets_are_in_the_files_units():
 def test_the_histogram_distance_is_scipys():
     real, made = ([noise(16, 16, seed, low, 200) for seed in range(20)] for low in (0, 60))
     wanted = stats.wasserstein_distance(np.ravel(real), np.ravel(made))
-    assert evaluate(real, made).sets["generated"].metrics["histogram_distance"].value == pytest.approx(wanted, rel=0.03)
+    assert evaluate(real, made).sets["generated"].metrics["histogram_distance"].value == pytest.approx(wanted, rel=0.02)
+
+
+@pytest.mark.parametrize("corner", [0, 2, 5])
+def test_one_hot_spot_moves_the_histogram_distance_as_it_does_scipys(corner):
+    real, made = ([noise(64, 64, seed, low, low + 900, np.uint16) for seed in range(60)] for low in (7000, 7150))
+    made[7][corner : corner + 4, corner : corner + 4] = 65000
+    wanted = stats.wasserstein_distance(np.ravel(real), np.ravel(made))
+    assert evaluate(real, made).sets["generated"].metrics["histogram_distance"].value == pytest.approx(wanted, rel=0.02)
 
 
 @pytest.mark.parametrize(
