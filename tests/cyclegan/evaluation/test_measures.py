@@ -292,3 +292,13 @@ def test_a_warmer_set_differs_only_in_tone(shift):
         [radial_spectrum(image) for image in sets["same"].images.each(sets["same"].images.__getitem__, "")], 0
     )
     np.testing.assert_allclose(sets["same"].relative_spectra.mean(0), eq_11, atol=0.6)
+
+
+def test_the_baseline_has_the_real_sets_noise_and_stripes():
+    rng = np.random.default_rng(0)
+    sources = [synthetic.render_clean(synthetic.draw_scene(rng)) for _ in range(24)]
+    sets = evaluate(synthetic_infrared()[:24], sources, sources).sets
+    for name in "noise", "column_striping":
+        assert sets["closed-form baseline"].metrics[name].value == pytest.approx(
+            sets["real"].metrics[name].value, rel=0.2
+        )
