@@ -39,8 +39,13 @@ def patch_features(image: Image, most: int, seed: int) -> Values:
         values = response.reshape(len(patches), response.shape[1] * response.shape[2])
         size = np.sqrt(np.square(values).mean(1)) + 1e-9
         scaled, typical = values / size[:, None], np.sort(abs(values), axis=1)[:, values.shape[1] // 2]
-        features += [size, typical, abs(scaled).mean(1), (scaled * scaled * scaled).mean(1)]
-    return np.stack(features, 1)
+        features += [
+            np.log(size),
+            np.log(typical + size / 20),
+            10 * abs(scaled).mean(1),
+            (scaled * scaled * scaled).mean(1),
+        ]
+    return np.stack(features, 1).round(2)  # or trees would tell the sets by how float32 rounds their counts
 
 
 def detector_accuracy(first: list[Values], second: list[Values]) -> Estimate | None:
