@@ -44,7 +44,7 @@ def main() -> None:
 
         ranking, summary, failed = sweep(flags, *own)
     print("\n".join(summary))
-    print(f"\n{'':22}{'detector':>10}{'spectrum (dB)':>15}{'histogram':>11}  faults")
+    print(f"\n{'':22}{'classifier':>10}{'spectrum (dB)':>15}{'histogram':>11}  faults")
     for row in ranking:
         detector, spectrum, histogram = (row.means.get(metric, float("nan")) for metric in DISTANCES)
         print(f"{row.name:22}{detector:10.2f}{spectrum:15.2f}{histogram:11.2f}  {', '.join(row.faults)}")

@@ -8,9 +8,11 @@ import numpy as np
 
 from .spectrum import Values
 
+FEWEST_IMAGES = 3  # from which there is an interval
+
 
 class Estimate(NamedTuple):
-    """A number and its 95% interval."""
+    """A number and its 95% interval, which is NaN for too few images."""
 
     value: float
     low: float
@@ -29,6 +31,8 @@ def bootstrap(measure: Callable[..., dict[str, float]], *sets: Values, draws: in
 
     Repeated images make every distance larger, so the draws' spread is centred on the value itself.
     """
+    if min(map(len, sets)) < FEWEST_IMAGES:
+        return {name: Estimate(float(value), math.nan, math.nan) for name, value in measure(*sets).items()}
     rng = np.random.default_rng(0)
     drawn = [measure(*(rows[rng.integers(len(rows), size=len(rows))] for rows in sets)) for _ in range(draws)]
     estimates = {}

@@ -185,8 +185,8 @@ def evaluate(
     check_pixels(opened[REAL].extents, readers["B"], intensity_range)
     if source is not None:
         opened[SOURCE] = open_set(source, readers["A"], SOURCE)
-    for name, images in opened.items():
-        opened[name] = images.on(find_domain(images.extents, intensity_range if name == REAL else None, "--range"))
+        opened[SOURCE] = opened[SOURCE].on(find_domain(opened[SOURCE].extents, None, None))
+    opened[REAL] = opened[REAL].on(find_domain(opened[REAL].extents, intensity_range, "--range"))
     scale = opened[REAL].domain
     as_written = Reader(True, False, Reading(rules.resize, rules.false_colour_to_grey))
     made = {

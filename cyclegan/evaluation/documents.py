@@ -48,8 +48,11 @@ def _number(value: float) -> str:
     return f"{value:.{digits}f}".replace("-", "\N{MINUS SIGN}")
 
 
-def check_folder(out: Path, table: str) -> None:
-    """Refuses a folder in which a report would replace anything but an earlier one with this CSV `table`."""
+def check_folder(out: Path, table: str, evaluated: Iterable[str | Path | None] = ()) -> None:
+    """Refuses a folder among the `evaluated` images, or with anything but an earlier report with this CSV `table`."""
+    for folder in filter(None, evaluated):
+        if out.resolve().is_relative_to(Path(folder).resolve()):
+            raise UserError(f"--out {out} lies in {folder}, where its samples would count as images: choose another")
     page = out / "report.html"
     if not (page.is_file() and _GENERATOR_TAG in page.read_bytes()[:500] and (out / table).exists()):
         for path in (out / name for name in (page.name, "metrics.json", table, FIGURES, SAMPLES)):

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from .embedding import some_of
-from .measures import MEASURES
 from .results import BASELINE, REAL, SOURCE, Evaluation
 from .spectrum import BAND_EDGE, FREQUENCIES, Values
 
@@ -129,21 +128,6 @@ def tone_figure(evaluation: Evaluation) -> Any:
             _scatter(axes[1], "", style, some_of(points, 300))
             axes[1].set(title="Output against input", xlabel="Level of the source", ylabel="Level of the output")
     axes[0].set(title="Histogram", xlabel="Value, in the real images' units", ylabel="Share of pixels")
-    return figure
-
-
-@_svg
-def bar_figure(evaluation: Evaluation, section: str) -> Any:
-    """Draws a panel for each measure of a section, with each set's value and its interval."""
-    titles = {name: measure.title for name, measure in MEASURES.items() if measure.section == section}
-    figure, axes = _panels(len(titles), 3, 0.6 + 0.3 * len(evaluation.sets), sharey=True)
-    for panel, (metric, title) in zip(axes, titles.items(), strict=True):
-        for row, (name, (colour, _, _)) in enumerate(_styled(evaluation.sets)):
-            if estimate := evaluation.sets[name].metrics.get(metric):
-                margins = [[max(0, estimate.value - estimate.low)], [max(0, estimate.high - estimate.value)]]
-                panel.barh(-row, estimate.value, 0.6, xerr=margins, color=colour, alpha=0.6)
-        panel.set_yticks(-np.arange(len(evaluation.sets)), [*evaluation.sets])
-        panel.set_xlabel(title)
     return figure
 
 

@@ -13,7 +13,7 @@ class Measure(NamedTuple):
 
 
 MEASURES = {
-    "detector_accuracy": Measure("Detector accuracy", "texture"),
+    "detector_accuracy": Measure("Real-or-generated classifier's accuracy", "texture"),
     "slope": Measure("Slope of the spectrum", "spectrum"),
     "departure_from_line": Measure("Departure from a straight line (dB)", "spectrum", in_sweep=True),
     "spectrum_distance": Measure("Spectrum distance (dB)", "spectrum"),
@@ -37,6 +37,7 @@ MEASURES = {
     "correlation": Measure("Correlation with the source", "structure"),
     "inverted_share": Measure("Share of images inverted", "structure", in_sweep=True),
     "psnr": Measure("PSNR (dB)", "structure", more_is_better=True),
+    "psnr_without_noise": Measure("PSNR with the noise off (dB)", "structure", more_is_better=True),
     "ssim": Measure("SSIM with the true image", "structure"),
     "mean_absolute_error": Measure("Mean absolute error", "structure"),
     "truth_correlation": Measure("Correlation with the true image", "structure", in_sweep=True),

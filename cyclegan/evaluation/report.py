@@ -72,35 +72,42 @@ def _image_rows(evaluation: Evaluation) -> Iterator[list[object]]:
     yield ["set", "image", *columns]
     for title, measured in evaluation.sets.items():
         for index, name in enumerate(measured.images.names):
-            values = [float(measured.columns[c][index]) if c in measured.columns else np.nan for c in columns]
-            yield [title, name, *(value if np.isfinite(value) else "" for value in values)]
+            yield [
+                title,
+                name,
+                *_or_none(measured.columns[c][index] if c in measured.columns else np.nan for c in columns),
+            ]
+
+
+def _or_none(values: Any) -> list[float | None]:
+    return [float(value) if np.isfinite(value) else None for value in values]
 
 
 def _as_json(measured: MeasuredSet, verdict: Verdict | None) -> dict[str, Any]:
     spectrum = measured.relative_spectra.mean(0) if len(measured.relative_spectra) else []
     return {
-        **({"verdict": verdict._asdict()} if verdict else {}),
+        **({"verdict": verdict._asdict() | {"rows": [row._asdict() for row in verdict.rows]}} if verdict else {}),
         "images": len(measured.images),
         "range": [measured.images.domain.low, measured.images.domain.high],
         "left_out_of_spectrum": measured.left_out,
-        "metrics": {metric: estimate._asdict() for metric, estimate in measured.metrics.items()},
-        "spectrum_db": [float(value) if np.isfinite(value) else None for value in spectrum],
+        "metrics": {
+            metric: dict(zip(found._fields, _or_none(found), strict=True)) for metric, found in measured.metrics.items()
+        },
+        "spectrum_db": _or_none(spectrum),
     }
 
 
 def write_report(evaluation: Evaluation, out: str | Path) -> None:
     """Writes report.html, metrics.json, images.csv, figures/ and samples/ into the folder `out`."""
     out, sets = Path(out), evaluation.sets
-    check_folder(out, TABLE)
+    check_folder(out, TABLE, evaluation.settings["folders"].values())
     real = sets[REAL].images
     embeddings = embed({name: measured.points for name, measured in sets.items() if name != BASELINE})
     verdicts = {name: verdict_on(evaluation, name) for name in evaluation.generated}
 
     drawn = {
         "spectrum": figures.spectrum_figure({name: m.spectra[m.has_spectrum] for name, m in sets.items()}),
-        "detector": figures.bar_figure(evaluation, "texture"),
         "tone": figures.tone_figure(evaluation),
-        "sensor": figures.bar_figure(evaluation, "sensor"),
         **({"targets": figures.target_figure(evaluation)} if SOURCE in sets else {}),
         **({"embedding": figures.embedding_figure(embeddings)} if embeddings else {}),
     }
@@ -115,6 +122,7 @@ def write_report(evaluation: Evaluation, out: str | Path) -> None:
         sets=sets,
         verdicts=verdicts,
         settings=evaluation.settings,
+        probes=evaluation.probes,
         embedded=sum(map(len, next(iter(embeddings.values()), {}).values())),
         galleries={name: _gallery(evaluation, name, out) for name in evaluation.generated},
         real_examples={name: picture(_stretched(evaluation, {name: image})[name]) for name, image in examples.items()},
@@ -122,5 +130,10 @@ def write_report(evaluation: Evaluation, out: str | Path) -> None:
     described = {name: _as_json(measured, verdicts.get(name)) for name, measured in sets.items()}
     write_json(
         out / "metrics.json",
-        {**provenance(evaluation.settings), "frequencies": FREQUENCIES.tolist(), "sets": described},
+        {
+            **provenance(evaluation.settings),
+            "frequencies": FREQUENCIES.tolist(),
+            "sets": described,
+            "probes": evaluation.probes,
+        },
     )

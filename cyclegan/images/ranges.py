@@ -105,8 +105,11 @@ def range_arguments(extents: list[Extent]) -> str:
     )
 
 
-def find_domain(extents: list[Extent], given: tuple[float, float] | None, range_flag: str) -> Domain:
-    """Returns the domain whose range holds all of the images, unless one is `given`. 8-bit files span 0 to 255."""
+def find_domain(extents: list[Extent], given: tuple[float, float] | None, range_flag: str | None) -> Domain:
+    """Returns the domain whose range holds all of the images, unless one is `given`. 8-bit files span 0 to 255.
+
+    If there is a `range_flag` that could overrule it, groups whose ranges lie far apart are refused.
+    """
     dtype = extents[0].dtype
     for extent in extents:
         if extent.dtype != dtype:
@@ -119,7 +122,7 @@ def find_domain(extents: list[Extent], given: tuple[float, float] | None, range_
     if given or dtype == "uint8":
         return Domain(dtype, *(given or (0.0, 255.0)), channels)
 
-    if varied and (pair := _two_in_different_units(varied)):
+    if varied and range_flag and (pair := _two_in_different_units(varied)):
         raise UserError(
             f"{pair[0]} and {pair[1]} seem to be in different units: export all images of a domain alike. "
             f"If they do share one scale, state it with {range_flag} {range_arguments(varied)}"

@@ -153,7 +153,7 @@ def test_a_small_awkward_set_gets_a_report(tmp_path):
     sets = json.loads((tmp_path / "report/metrics.json").read_text())["sets"]
     assert [*sets] == ["real", "source", "closed-form baseline", "one/out", "$_^$/out"]
     assert json.loads((tmp_path / "report/metrics.json").read_text())["settings"]["folders"]["real"] == "real"
-    assert len([*tmp_path.glob("report/figures/*.svg")]) == 6
+    assert len([*tmp_path.glob("report/figures/*.svg")]) == 4
     assert {read(path).shape for path in tmp_path.glob("report/samples/*.png")} == {(64, 64)}
     assert sets["one/out"]["left_out_of_spectrum"] == ["<b>x</b>"]
     with open(tmp_path / "report/images.csv", encoding="utf-8-sig") as file:
@@ -302,3 +302,18 @@ def test_the_baseline_has_the_real_sets_noise_and_stripes():
         assert sets["closed-form baseline"].metrics[name].value == pytest.approx(
             sets["real"].metrics[name].value, rel=0.2
         )
+
+
+def test_sources_in_two_groups_of_temperatures_are_evaluated():
+    sources = [
+        noise(seed=seed, low=low, high=low + 5, dtype=np.float32) for seed, low in enumerate([250, 252, 330, 331])
+    ]
+    real = [noise(seed=seed) for seed in range(4)]
+    assert evaluate(real, real, sources).sets["generated"].metrics["correlation"].value > 0.99
+
+
+def test_a_report_among_the_images_is_refused(tmp_path):
+    real = write_folder(tmp_path / "real", {"a.png": noise()})
+    with pytest.raises(UserError, match="would count as images"):
+        write_report(evaluate(real, [noise()]), real / "report")
+    assert not (real / "report").exists()

@@ -34,6 +34,13 @@ def planted():
         "noisy": [image + rng.normal(0, 8, image.shape) for image in good],
         "blank": [image if i % 4 == 0 else 0 * image + 255 for i, image in enumerate(good)],
         "flattened": [image - image.mean() + 110 for image in good],
+        "half negative": [255 - image if i % 2 else image for i, image in enumerate(good)],
+        "faint targets": [
+            image - 0.75 * ndimage.white_tophat(ndimage.gaussian_filter(image, 0.7), 11) for image in good
+        ],
+        "striped": [image + rng.normal(0, 3, (128, 1)) for image in good],
+        "dark": [image / 10 for image in good],
+        "warm": [image + 25 for image in good],
         "scrambled": [scrambled(image, rng) for image in good],
     }
     made = {name: [*map(as_bytes, images)] for name, images in sets.items()}
@@ -45,18 +52,41 @@ def test_each_fault_is_named_first(planted, fault):
     verdict = verdict_on(planted, fault)
     assert verdict.faults[0] == fault
     assert fault in verdict.sentences[0]
+    assert [row.agree for row in verdict.rows if verdict.sentences[0] in row.advice] == ["no"]
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"), {"half negative": "negative", "faint targets": "targets", "striped": "sensor"}.items()
+)
+def test_lesser_faults_are_named(planted, name, fault):
+    assert fault in verdict_on(planted, name).faults
+
+
+def test_a_wrong_level_or_unit_is_all_that_is_named(planted):
+    assert [verdict_on(planted, name).faults for name in ("warm", "dark")] == [["tone"], ["units"]]
+    degrees = [noise(seed=seed, low=-20, high=400, dtype=np.float32) for seed in range(6)]
+    verdict = verdict_on(evaluate([image + 273.15 for image in degrees], degrees, degrees, paired=True))
+    assert verdict.faults == ["units"]
+    assert "degrees and kelvin" in str(verdict)
+
+
+def test_one_image_a_set_cannot_tell():
+    verdict = verdict_on(evaluate([noise(64, 64)], [ndimage.uniform_filter(noise(64, 64, 1), 2)], [noise(64, 64, 1)]))
+    assert {row.agree for row in verdict.rows} == {*verdict.against.values()} == {"cannot tell"}
 
 
 def test_a_good_set_passes_and_a_copy_cannot_be_told_from_the_source(planted):
     good = verdict_on(planted, "good")
     assert (good.faults, [*good.against.values()]) == ([], ["nearer", "nearer"])
-    assert "We cannot tell it from real" in str(good)
+    assert [(row.aspect, row.agree) for row in good.rows] == [
+        (aspect, "yes") for aspect in ("Units and tone", "Sharpness", "Noise and stripes", "Texture", "Small targets")
+    ]
     assert verdict_on(planted, "copy").against["source"] == "cannot tell"
 
 
 def test_the_right_spectrum_with_scrambled_phases_fails_the_detector(planted):
     metrics = planted.sets["scrambled"].metrics
-    assert metrics["spectrum_distance"].value < 1.5
+    assert {row.aspect: row.agree for row in verdict_on(planted, "scrambled").rows}["Sharpness"] == "yes"
     assert metrics["detector_accuracy"].low > 0.9 > 0.6 > planted.sets["good"].metrics["detector_accuracy"].value
 
 

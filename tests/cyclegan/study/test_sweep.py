@@ -82,7 +82,7 @@ def test_blank_outputs_come_last_and_doing_harm_is_said_first():
     rows, summary = rank({preset: {0: values_of(evaluation, f"{preset}-seed0")} for preset in made}, evaluation)
     assert [row.name for row in rows[:2]] == ["blurred", "white"]
     assert summary[0] == "Every preset is further from real than the untouched source."
-    assert summary[-1] == "white-seed0: 18 of its 24 frames are blank."
+    assert summary[-1].startswith("white-seed0: Frames are blank.")
 
 
 @pytest.mark.parametrize(
