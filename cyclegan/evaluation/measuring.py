@@ -11,7 +11,7 @@ from . import detector, pairs
 from .embedding import THUMBNAIL, middle_square
 from .results import REAL, SOURCE, MeasuredSet
 from .sensor import sensor_measures
-from .spectrum import FREQUENCIES, Values, spectrum_or_nan
+from .spectrum import FREQUENCIES, Values, spectrum_or_nan, weighted_mean
 
 _PARTS = 256  # into which an image's sorted pixels are cut
 _MOST_SEARCHED = 300  # images in which targets are looked for
@@ -33,14 +33,16 @@ def measure_set(
     count = len(images)
     spectra, thumbnails = np.empty((count, len(FREQUENCIES))), np.empty((count, THUMBNAIL**2), np.float32)
     pixels = np.full((count, _PARTS), np.nan, np.float32)
+    means = np.empty(count)
     patches: dict[int, Values] = dict.fromkeys(spread_over(count, detector.MOST_IMAGES), np.empty(0))
     searched = set(spread_over(count, _MOST_SEARCHED))
 
     def measure(index: int) -> dict[str, float]:
         image = images[index]
         known = image[np.isfinite(image)] if images.extents[index].missing else image
-        small = middle_square(filled_image(image) if known.size < image.size else image, THUMBNAIL)
-        spectra[index], thumbnails[index] = spectrum_or_nan(image), small.ravel()
+        whole = filled_image(image) if known.size < image.size else image
+        thumbnails[index] = middle_square(whole, THUMBNAIL).ravel()
+        spectra[index], means[index] = spectrum_or_nan(image), weighted_mean(whole)
         if index in patches:
             patches[index] = detector.patch_features(image, detector.MOST_PATCHES // len(patches), index)
         if known.size == 0:
@@ -64,4 +66,4 @@ def measure_set(
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: np.array([row.get(name, np.nan) for row in rows]) for name in names}
     levels = thumbnails.reshape(count, 4, THUMBNAIL // 4, 4, THUMBNAIL // 4).mean((2, 4)).reshape(count, -1)
-    return MeasuredSet(images, partners, spectra, thumbnails, pixels, levels, [*patches.values()], columns)
+    return MeasuredSet(images, partners, spectra, means, thumbnails, pixels, levels, [*patches.values()], columns)

@@ -20,6 +20,7 @@ class MeasuredSet:
     images: ImageSet
     partners: dict[str, list[int]]  # each image's index in the source set and in the real set
     spectra: Values
+    means: Values  # under the spectrum's window
     points: Values  # thumbnails, and then their principal components
     pixels: Values  # the means of equal parts of each image's sorted pixels
     levels: Values  # the means of 4 x 4 parts of each image
@@ -35,9 +36,8 @@ class MeasuredSet:
     @property
     def relative_spectra(self) -> Values:
         """Those of Eq. 11, which divides each image by its mean."""
-        levels = self.columns.get("brightness", np.zeros(len(self.spectra)))
-        usable = self.has_spectrum & (levels > 0)
-        return self.spectra[usable] - 20 * np.log10(levels[usable, None])
+        usable = self.has_spectrum & (self.means > 0)
+        return self.spectra[usable] - 20 * np.log10(self.means[usable, None])
 
     @property
     def left_out(self) -> list[str]:

@@ -38,6 +38,12 @@ def _rings(height: int, width: int) -> _Rings:
     return _Rings((window / np.sqrt((window**2).sum())).astype(np.float32), ring, sizes, log_frequencies)
 
 
+def weighted_mean(image: Image) -> float:
+    """Returns the mean of an image without missing pixels, under the spectrum's window."""
+    window = _rings(*image.shape).window
+    return float((image * window).sum() / window.sum())
+
+
 def radial_spectrum(image: Image, relative: bool = True) -> Values | None:
     """Returns the power density of (image - mean) / mean in dB at FREQUENCIES, for an (H, W) image.
 
@@ -54,7 +60,7 @@ def radial_spectrum(image: Image, relative: bool = True) -> Values | None:
         if known_share < _LEAST_KNOWN or np.nanmin(image) == np.nanmax(image):
             return None
         image = filled_image(image)
-    mean = (image * window).sum() / window.sum()
+    mean = weighted_mean(image)
     if (relative and mean <= 0) or image.min() == image.max():
         return None
     coefficients = fft.rfft2(window * (image - mean) / (mean if relative else 1))

@@ -291,7 +291,7 @@ def test_a_warmer_set_differs_only_in_tone(shift):
     eq_11 = np.mean(
         [radial_spectrum(image) for image in sets["same"].images.each(sets["same"].images.__getitem__, "")], 0
     )
-    np.testing.assert_allclose(sets["same"].relative_spectra.mean(0), eq_11, atol=0.6)
+    np.testing.assert_allclose(sets["same"].relative_spectra.mean(0), eq_11, atol=0.01)
 
 
 def test_the_baseline_has_the_real_sets_noise_and_stripes():
