@@ -1,0 +1,163 @@
+"""Trains the default on sets with a known answer, and scores it: `python -m bench.realism OUT [--aerial DATA]`.
+
+It writes the sets and the runs into OUT, and adds each run's figures to OUT/realism.json. A run that is there is kept.
+"""
+
+import argparse
+import contextlib
+import functools
+import io
+import json
+import multiprocessing
+import shutil
+from pathlib import Path
+
+import cv2
+import noise3d.noise
+import numpy as np
+import torch
+from scipy import ndimage
+
+from cyclegan.data.synthetic import SENSOR, Sensor
+from cyclegan.images.files import read_pages, write_raster
+from cyclegan.images.raster import make_raster
+from cyclegan.training import train
+from cyclegan.training.log import read_metrics
+from cyclegan.translation import Translator
+
+from . import scores
+from .measuring import describe_machine
+from .simulated_sets import known_camera_pair, target_responses, true_camera, write_set
+
+CAMERAS = {"known": SENSOR, "soft": Sensor(1.8, 0.004, 0.02), "sharp": Sensor(0.6, 0.02, 0.005)}
+VARIANTS = {
+    "default": {},
+    "L1": {"direct_ssim_weight": 0, "direct_l1_weight": 30},
+    "no term": {"direct_ssim_weight": 0},
+    "smaller": {"width": 4, "blocks": 0},
+    "larger": {"width": 16, "blocks": 3},
+    "small crops": {"size": 32},
+    "large crops": {"size": 128},
+    "shorter": {"steps": 1000},
+    "longer": {"steps": 6000},
+}
+SEEDS = range(3)
+STUDY = [
+    *((name, "default", seed) for seed in SEEDS for name in ("known", "rendered", "aerial")),
+    *(("known", variant, seed) for seed in SEEDS for variant in ("L1", "no term")),
+    *((name, "default", 0) for name in ("soft", "sharp")),
+    *((name, variant, 0) for variant in [*VARIANTS][3:] for name in ("known", "rendered")),
+]
+
+
+def read_all(folder):
+    return [next(read_pages(path))[1].image for path in sorted(folder.iterdir())]
+
+
+def as_render(frame):
+    """Smooth surfaces, no sensor texture and another tone curve, as the paper's renders have."""
+    for _ in range(3):
+        frame = cv2.bilateralFilter(frame, 9, 25, 3)
+    return (255 * (0.08 + 0.8 * cv2.GaussianBlur(np.float32(frame) / 255, (0, 0), 0.8) ** 1.4)).round().astype(np.uint8)
+
+
+def write_sets(out, aerial):
+    for name, sensor in CAMERAS.items():
+        write_set(
+            out / name, functools.partial(known_camera_pair, sensor=sensor), counts={"train": 120, "test": 48}, seed=5
+        )
+    if aerial:
+        grey = {
+            folder: [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted((aerial / folder).iterdir())]
+            for folder in ("trainA", "trainB", "testA", "testB")
+        }
+        rendered = grey | {
+            "trainA": map(as_render, grey["trainB"][::2]),
+            "trainB": grey["trainB"][1::2],
+            "testA": map(as_render, grey["testB"]),
+        }
+        for name, folders in {"rendered": rendered, "aerial": grey | {"testB": grey["testB"][2::2]}}.items():
+            for folder, images in folders.items():
+                for index, image in enumerate(images):
+                    write_raster(out / name / folder / f"{index:03}.png", make_raster(image))
+
+
+def video_figures(run, world):
+    """The noise of a still view, as noise3d finds it, and the clutter's correlation after a pan of 10.4 pixels."""
+    still = Translator(run, sequence=True)(np.full((40, 256, 256), 288, np.float32))
+    _, _, columns, *_, pixels = np.sqrt(np.abs(noise3d.noise.get_all_3d_corrected_var_matrix(np.float64(still))[:7]))
+    frames = np.array([ndimage.shift(world, (0, 1.3 * i), order=1, mode="nearest") for i in range(9)])
+    translate = Translator(run, sequence=True)
+    translate.translation.generator.camera.settings[3:] = 0  # which leaves the clutter alone
+    clutter = translate(frames) - Translator(run, noise=0)(frames)
+    first, last = (image[20:-20, 20:-20].ravel() for image in (clutter[0], ndimage.shift(clutter[8], (0, -10.4))))
+    return {"video pixels": pixels, "video column_stripes": columns, "pan correlation": np.corrcoef(first, last)[0, 1]}
+
+
+def camera_figures(run, sensor, renders, clutter):
+    camera, responses = (
+        json.loads((run / "camera.json").read_text()),
+        target_responses(Translator(run, noise=0), sensor.blur),
+    )
+    truth, found = true_camera(sensor), camera | camera["noise"] | video_figures(run, renders[0])
+    return {
+        "lowest peak": min(peak for peak, _ in responses.values()),
+        "highest peak": max(peak for peak, _ in responses.values()),
+        "point error": max(error for (side, _), (_, error) in responses.items() if side == 1),
+        "square error": max(error for (side, _), (_, error) in responses.items() if side > 1),
+        **{name: (found[name] or 0) / value for name, value in truth.items()},
+        **{f"video {name}": found[f"video {name}"] / truth[name] for name in ("pixels", "column_stripes")},
+        "pan correlation": found["pan correlation"],
+        "clutter": clutter,
+    }
+
+
+def measure(out, device, job):
+    name, variant, seed = job
+    torch.set_num_threads(1)
+    run, data = out / f"{name}, {variant}, {seed}", out / name
+    shutil.rmtree(run, ignore_errors=True)
+    with contextlib.redirect_stdout(io.StringIO()):
+        train(data, run, seed=seed, device=device, **VARIANTS[variant])
+    sources, real, noisy = map(read_all, (data / "testA", data / "testB", run / "translated"))
+    clean, figures = [*map(Translator(run, noise=0), sources)], {}
+    if name in CAMERAS:
+        ideal = ndimage.gaussian_filter(np.array(sources), CAMERAS[name].blur, axes=(1, 2))
+        figures = camera_figures(run, CAMERAS[name], sources, np.std(np.subtract(noisy, clean)) / np.std(real - ideal))
+        levels = np.mean(sources, (1, 2), keepdims=True)
+        real, noisy = (128 + 12 * (images - levels) for images in (real, noisy))
+    if name == "rendered":
+        figures["psnr"] = scores.psnr(real, clean)
+    figures |= {
+        "spectrum": scores.spectrum_distance(real, noisy),
+        "classifier": scores.classifier_accuracy(real, noisy),
+    }
+    course = [line[key] for line in read_metrics(run) if (key := "held_out/spectrum_distance") in line]
+    return run.name, {key: round(float(value), 3) for key, value in figures.items()} | {
+        "course": np.round(course, 2).tolist()
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="The folder for the sets, the runs and the results.")
+    parser.add_argument(
+        "--aerial", type=Path, metavar="DATA", help="A data folder of aerial photographs and 8-bit infrared."
+    )
+    parser.add_argument("--processes", type=int, default=torch.get_num_threads(), help="The number of runs at a time.")
+    parser.add_argument("--device", default="cpu")
+    given = parser.parse_args()
+    write_sets(given.out, given.aerial)
+    path = given.out / "realism.json"
+    results = json.loads(path.read_text())["results"] if path.exists() else {}
+    jobs = [job for job in STUDY if (given.out / job[0]).exists() and ", ".join(map(str, job)) not in results]
+    with multiprocessing.get_context("spawn").Pool(given.processes) as pool:
+        for title, figures in pool.imap_unordered(functools.partial(measure, given.out, given.device), jobs):
+            results[title] = figures
+            print(title, figures, flush=True)
+            rows = ",\n".join(f"{json.dumps(key)}: {json.dumps(row)}" for key, row in sorted(results.items()))
+            path.write_text(f'{{"machine": {json.dumps(describe_machine())},\n"results": {{\n{rows}\n}}}}\n')
+
+
+if __name__ == "__main__":
+    main()
