@@ -79,14 +79,13 @@ class Config(Reading):
     KIND: ClassVar[str]
     PAPER: ClassVar[Flags]  # the defaults that go with the paper's networks
     PRESETS: ClassVar[dict[str, Flags]]
-    WITHOUT_CAMERA: ClassVar[Flags] = {}  # the defaults that go with a generator that learns none
+    # Without a camera, the network must make all of the image, and needs the size that the paper gives it.
+    WITHOUT_CAMERA: ClassVar[Flags] = {"camera": False, "size": 256, "width": 64, "blocks": 9, "steps": 100_000}
     PHOTOGRAPH: ClassVar[Flags] = {}  # the defaults that go with photographs
     DEMO: ClassVar[Flags]  # a model and a run small enough for two CPU cores
 
     preset: str = option(RUN, "default", "A named choice of networks and loss weights. Other flags override it.")
-    steps: int = option(
-        RUN, 100_000, "The length of the run. The learning rate falls over its second half.", 1, free=True
-    )
+    steps: int = option(RUN, 3000, "The length of the run. The learning rate falls over its second half.", 1, free=True)
     batch: int = option(RUN, 1, "The number of crops in a step, for each process.", 1, 4096)
     seed: int = option(RUN, 0, "Fixes the first weights, the order of the data and the noise.")
     learning_rate: float = option(RUN, 2e-3, "The learning rate of the Adam optimiser.", 0, _HUGE)
@@ -106,7 +105,7 @@ class Config(Reading):
     calibration: tuple[float, float] | None = option(
         DATA, None, "States the tone curve: infrared value = GAIN x source value + OFFSET.", -_HUGE, _HUGE
     )
-    size: int = option(DATA, 256, "The side of the training crops, a multiple of 4.", SMALLEST_CROP)
+    size: int = option(DATA, 64, "The side of the training crops, a multiple of 4.", SMALLEST_CROP)
     range_a: tuple[float, float] | None = option(
         DATA, None, "The lowest and the highest value of the source images. By default they are found.", -_HUGE, _HUGE
     )
@@ -117,8 +116,8 @@ class Config(Reading):
     networks: Literal["plain", "paper"] = option(
         NETWORKS, "plain", "The plain networks keep levels and add noise. The paper's have instance norm."
     )
-    width: int = option(NETWORKS, 64, "The number of channels in the first layer of each network.", 1, 512)
-    blocks: int = option(NETWORKS, 9, "The number of residual blocks in a generator.", 0, 100)
+    width: int = option(NETWORKS, 8, "The number of channels in the first layer of each network.", 1, 512)
+    blocks: int = option(NETWORKS, 1, "The number of residual blocks in a generator.", 0, 100)
     skips: bool = option(NETWORKS, True, "Joins a generator's first layers to its last ones, as in a U-Net.")
     camera: bool = option(NETWORKS, True, "Learns the camera's blur, noise and stripes apart from the scene.")
 
@@ -180,9 +179,11 @@ class Config(Reading):
         preset = cls.PRESETS[name]
         chosen = {**preset, **flags}
         is_photograph, is_papers = chosen.get("source") == "photograph", chosen.get("networks") == "paper"
-        implied = {**(cls.PAPER if is_papers else {}), **preset}
-        if is_papers or is_photograph or not chosen.get("keep_polarity", True) or not chosen.get("camera", True):
+        implied = dict(preset)
+        if is_papers or is_photograph or not chosen.get("keep_polarity", True) or not chosen.get("camera", cls.camera):
             implied |= cls.WITHOUT_CAMERA
+        if is_papers:
+            implied |= cls.PAPER
         if is_photograph:
             implied |= cls.PHOTOGRAPH
         if cls.KIND == "cycle" and (is_papers if is_photograph else not chosen.get("keep_polarity", True)):
@@ -200,7 +201,7 @@ class Config(Reading):
                 before = dataclasses.asdict(cls(**cls.implied_by(stored)))
                 stored = {name: value for name, value in stored.items() if value != before[name]}
             flags = {**stored, **flags}
-        return cls(**{**({} if flags.get("data") else cls.DEMO), **cls.implied_by(flags), **flags})
+        return cls(**{**cls.implied_by(flags), **({} if flags.get("data") else cls.DEMO), **flags})
 
     def resumed_with(self, flags: Flags) -> Self:
         """Returns these settings with `flags` laid over them, which may change only the free ones."""
@@ -262,10 +263,15 @@ class CycleConfig(Config):
         "default": {},
         "no-ssim": {"ssim_weight": 0.0, "direct_ssim_weight": 0.0, "direct_l1_weight": 30.0},
     }
-    WITHOUT_CAMERA: ClassVar[Flags] = {"camera": False, "direct_ssim_weight": 0.0, "direct_l1_weight": 0.0}
+    WITHOUT_CAMERA: ClassVar[Flags] = {
+        **Config.WITHOUT_CAMERA,
+        "direct_ssim_weight": 0.0,
+        "direct_l1_weight": 0.0,
+        "spectrum_weight": 1.0,
+    }
     # With a weaker cycle than this, a generator may ignore the photograph and paint with its noise.
     PHOTOGRAPH: ClassVar[Flags] = {"cycle_weight": 3.0, "identity_weight": 0.0, "anchor_weight": 5.0, "rotate": False}
-    DEMO: ClassVar[Flags] = {"size": 64, "width": 16, "blocks": 3, "steps": 1700, "save_every": 500}
+    DEMO: ClassVar[Flags] = {name: getattr(Config, name) for name in ("size", "width", "blocks", "steps")}
 
     contrast: float = option(DATA, 0.0, "Changes each crop's contrast at random, by up to this share.")
     rotate: bool = option(DATA, False, "Turns half of the crops by 270 degrees.")
@@ -280,7 +286,7 @@ class CycleConfig(Config):
     )
     direct_l1_weight: float = option(LOSS, 0.0, "The weight of L1 between the same two.")
     anchor_weight: float = option(LOSS, 10.0, "The weight of the term that keeps the mean of each 8 x 8 block.")
-    spectrum_weight: float = option(LOSS, 1.0, "The weight of the term that matches the two sets' mean spectra.")
+    spectrum_weight: float = option(LOSS, 5.0, "The weight of the term that matches the two sets' mean spectra.")
     keep_polarity: bool = option(LOSS, True, "Keeps what is bright in a render from turning cold.")
     pool: int = option(LOSS, 50, "The number of earlier outputs that a discriminator also learns from.")
 
@@ -308,7 +314,7 @@ class PairedConfig(Config):
         "default": {"ssim_weight": 100.0, "w_m": 1.0, "w_s": 1.0, "w_c": 1.0},
     }
     PAPER: ClassVar[Flags] = {"learning_rate": 2e-4}
-    DEMO: ClassVar[Flags] = {**CycleConfig.DEMO, "steps": 1000}
+    DEMO: ClassVar[Flags] = {"size": 64, "width": 16, "blocks": 3, "steps": 1000}
 
     camera: bool = option(NETWORKS, False, "Learns the camera's blur, noise and stripes apart from the scene.")
     labels: bool = option(DATA, True, "Uses the label maps, if the data has any.")

@@ -24,7 +24,7 @@ POLARITY_WEIGHT, POLARITY_MARGIN = 10.0, 0.5
 # The cycle does not see the noise, so this term keeps it as weak as the discriminator allows.
 TEXTURE_WEIGHT = 2.0
 # Before a camera, the square of the power counts too. That spares even clutter, but not specks like targets.
-CLUTTER_WEIGHT, SPECK_WEIGHT = 0.2, 1.0
+CLUTTER_WEIGHT, SPECK_WEIGHT = 0.2, 0.6
 
 
 class CycleObjective(Objective):

@@ -60,7 +60,8 @@ def test_the_papers_presets_keep_its_networks_and_objective():
             1,
             0.1,
         )
-        assert config.anchor_weight == config.spectrum_weight == 0
+        assert config.anchor_weight == config.spectrum_weight == config.direct_ssim_weight == config.camera == 0
+        assert (config.size, config.width, config.blocks, config.steps) == (256, 64, 9, 100_000)
 
 
 def test_a_hand_written_config_means_what_the_flags_mean(unpaired, tmp_path):

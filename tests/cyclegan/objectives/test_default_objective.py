@@ -57,10 +57,11 @@ def one_direction(G, F, D, x, y, noise, needed):
         fake = blurred(scene, optics) + blurred(texture, lens)
         fake = fake + columns * noise[:, 5:6] + rows * noise[:, 6:7] + pixels * noise[:, 7:8]
         terms = {
-            "texture": (0.2 * power + power**2).mean(),
+            "texture": (0.2 * power + 0.6 * power**2).mean(),
             "direct": ssim_loss(clean, start, 15, 15, *WEIGHTS[2:], k2=0.03 / GAIN),
         }
     back, with_stripes = as_seen(F, F(clean).clean), bool(G.camera or F.camera)
+    weight = 5 if with_stripes else 1
     own = log_spectra(GAIN * fake, with_stripes)
     gap = 0.05 * (own.detach() - log_spectra(GAIN * x, with_stripes) - needed).mean(0)  # the running mean's first step
     terms |= {
@@ -68,12 +69,12 @@ def one_direction(G, F, D, x, y, noise, needed):
         "cycle": 10 * GAIN * (back - x).abs().mean(),
         "ssim": ssim_loss(back, x, *WEIGHTS, k2=0.03 / GAIN),
         "anchor": 10 * GAIN * (clean - start).unflatten(2, (-1, 8)).unflatten(4, (-1, 8)).mean((3, 5)).abs().mean(),
-        "spectrum": (gap**2).mean() / 2,
+        "spectrum": weight * (gap**2).mean() / 2,
     }
-    return terms, (gap * own).mean(), ((D(y) - 1) ** 2 + D(fake.detach()) ** 2).mean() / 2
+    return terms, weight * (gap * own).mean(), ((D(y) - 1) ** 2 + D(fake.detach()) ** 2).mean() / 2
 
 
-@pytest.mark.parametrize("flags", [{}, {"camera": False, "direct_ssim_weight": 0}], ids=["camera", "format 2"])
+@pytest.mark.parametrize("flags", [{}, {"camera": False}], ids=["camera", "format 2"])
 def test_the_default_objective_is_the_table(flags):
     objective = make("cycle", units_with(CONTRAST), batch=2, pool=0, width=4, **flags)
     for parameter in objective.parameters():  # so that no term is near 0, as some are in a new network
