@@ -1,11 +1,13 @@
-"""What a model has learned about the camera, in the infrared files' units."""
+"""What a model has learned about the camera, and what it does to targets, in the infrared files' units."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 import torch
 
 from ..model.camera import RADIUS, gaussians
+from ..model.generator import Rendering
 from ..model.saved import Model
 
 _SHARPENS = 1.03  # an MTF that rises above this is no lens's
@@ -42,3 +44,21 @@ def camera_in_words(camera: dict[str, Any]) -> str:
         )
     noise = ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in camera["noise"].items())
     return f"The camera:\n  {optics}\n  Its noise has these standard deviations, in the infrared files' units: {noise}."
+
+
+@torch.no_grad()
+def probe_targets(model: Model) -> list[dict[str, float]]:
+    """Shows the generator squares on flat ground, and returns each one's peak over that which its optics alone give."""
+    generator, contrast = model.generators["AtoB"], model.units.calibration.contrasts["B"]
+    if not generator.follows_input or model.units.classes:
+        return []
+    flat, probes = torch.zeros(1, generator.inputs, 96, 96), []
+    flat[:, : generator.colours] = sum(generator.ends) / 2
+    for side, height in itertools.product((1, 3, 12), (0.15 * contrast, contrast, 10 * contrast, 100 * contrast)):
+        scene = flat.clone()
+        scene[:, : generator.colours, 42 : 42 + side, 42 : 42 + side] += height
+        found = generator.render(scene, None) - generator.render(flat, None)
+        wanted = generator.image(Rendering((scene - flat)[:, :1]), None)
+        kept = float(found.max() / wanted.max())
+        probes.append({"side": side, "contrast": height * model.units.domains["B"].radius, "kept": kept})
+    return probes

@@ -16,6 +16,7 @@ from .plain import PlainGenerator
 from .units import Units
 
 LAST_FILE, BEST_FILE = "generator.safetensors", "best.safetensors"
+CONFIG_FILE, DEMO_DATA, TRANSLATED = "config.json", "synthetic-data", "translated"  # beside them in a run folder
 GENERATORS = {"plain": PlainGenerator, "paper": PaperGenerator}
 
 

@@ -13,14 +13,14 @@ from ..common.errors import UserError
 from ..data.dataset import Data
 from ..evaluation.figures import camera_figure, curve_figure
 from ..evaluation.learned_camera import camera_in_words, describe_camera
-from ..model.saved import BEST_FILE, LAST_FILE, load_model, model_file
+from ..model.saved import BEST_FILE, DEMO_DATA, LAST_FILE, TRANSLATED, load_model, model_file
 from ..translation.translator import Translator
 from .checkpoint import CHECKPOINT_FILE, saved_step
 from .log import SAMPLES, read_metrics
 from .scoring import why_useless
 from .stopping import say
 
-DEMO_DATA, TRANSLATED, CURVES = "synthetic-data", "translated", "curves.svg"
+CURVES = "curves.svg"
 
 
 def unused(path: Path) -> Path:
@@ -65,9 +65,8 @@ def _command(script: str, *arguments: object) -> str:
     return shlex.join(["python", "-m", f"cyclegan.{script}", *map(str, arguments)])
 
 
-def finish(run: Path, root: Path, data: Data) -> None:
-    """Draws the curves, translates the test images of the data in `root`, and says what to run next."""
-    config = data.config
+def finish(run: Path, data: Data) -> None:
+    """Draws the curves, translates the test images, and says what to run next."""
     write_atomically(run / CURVES, curve_figure(read_metrics(run)), durable=False)
     if camera := describe_camera(load_model(model_file(run))):
         write_json(run / "camera.json", camera)
@@ -85,20 +84,6 @@ def finish(run: Path, root: Path, data: Data) -> None:
         count = translator.translate_files(
             test["A"], translated, test.get("labels") if labels else None, overwrite=True
         )
-        kind = "test images" if config.data else "synthetic test images"
+        kind = "test images" if data.config.data else "synthetic test images"
         say(f"The {count} {kind} are translated in {translated}, by {translator}.")
-        options: list[object] = [
-            "--real",
-            (data.layout.train | test)["B"],
-            "--generated",
-            translated,
-            "--source",
-            test["A"],
-            "--train",
-            root,
-        ]
-        options += ["--paired"] * (data.IS_PAIRED or not config.data)
-        options += ["--false-colour-to-grey"] * config.false_colour_to_grey
-        options += ["--resize", config.resize] if config.resize else []
-        options += ["--range", *config.range_b] if config.range_b else []
-        say(f"To evaluate them:\n  {_command('evaluate', *options, '--out', run / 'evaluation')}")
+    say(f"To evaluate the model:\n  {_command('evaluate', run)}")

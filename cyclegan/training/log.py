@@ -16,9 +16,10 @@ from ..common.errors import UserError
 from ..config import Config
 from ..images.files import encode_png
 from ..images.raster import Image
+from ..model.saved import CONFIG_FILE
 from .stopping import Forgiving, say
 
-CONFIG_FILE, METRICS_FILE, SAMPLES = "config.json", "metrics.jsonl", "samples"
+METRICS_FILE, SAMPLES = "metrics.jsonl", "samples"
 _SHOWN = "gan", "cycle", "reconstruction", "ssim", "discriminator", "critic", "correlation"
 
 

@@ -17,6 +17,7 @@ from ..data.decisions import decisions
 from ..data.paired import PairedData
 from ..data.unpaired import UnpairedData
 from ..model.format import understanding, upgrade_settings
+from ..model.saved import DEMO_DATA
 from ..objectives.cycle import CycleObjective, DefaultCycle, PaperCycle
 from ..objectives.paired import PairedObjective, PaperPaired
 from . import distributed, folder
@@ -166,7 +167,7 @@ def train(
             cleanup.enter_context(folder.claimed(run, resume))
         distributed.any_rank(False)  # no process goes on before the folder is claimed
 
-        root = Path(chosen.data) if chosen.data else _demo_data(run / folder.DEMO_DATA, chosen)
+        root = Path(chosen.data) if chosen.data else _demo_data(run / DEMO_DATA, chosen)
         dataset = trainer.data(root, chosen, device, checkpoint.units if checkpoint else None)
         step = checkpoint.step if checkpoint else 0
         if step < chosen.steps:
@@ -182,7 +183,7 @@ def train(
         if leads and step < chosen.steps:
             say(f"Stopped and saved at step {step}. To go on, run the same command with: --out {run} --resume")
         elif leads:
-            folder.finish(run, root, dataset)
+            folder.finish(run, dataset)
     if step < chosen.steps:
         raise KeyboardInterrupt
     return run

@@ -16,7 +16,7 @@ from torch import Tensor
 from ..common.devices import choose_device, working_on
 from ..common.errors import UserError, raise_together
 from ..common.limits import DEFAULT_TILE
-from ..common.parallel import read_each, run_ahead
+from ..common.parallel import read_each, run_ahead, spread_over
 from ..images.files import suffix_for, write_raster
 from ..images.folders import find_images, unique_names
 from ..images.image_set import open_set
@@ -140,11 +140,17 @@ class Translator:
         return _to_arrays(batch) if frames is images else _to_arrays(batch)[0]
 
     def translate_files(
-        self, source: str | Path, out: str | Path, labels: str | Path | None = None, overwrite: bool = False
+        self,
+        source: str | Path,
+        out: str | Path,
+        labels: str | Path | None = None,
+        overwrite: bool = False,
+        most: int | None = None,
     ) -> int:
         """Translates a file or a folder into the folder `out`, and returns the number of results.
 
         `labels` is the label map or a folder of them. Bad files are reported after the rest are done.
+        If the folder has more than `most` files, that many are taken, spread evenly over it.
         """
         self._check_labels_given(labels is not None)
         source, out = Path(source), Path(out)
@@ -152,6 +158,7 @@ class Translator:
             raise UserError(f"--out {out} lies in the input, where results would mix with it: choose another")
         paths = sorted(find_images(source), key=_in_order_of_numbers if self.is_sequence else None)
         names = unique_names(paths, source)
+        paths = [paths[index] for index in spread_over(len(paths), most or len(paths))]
         channels_of = self._label_reader(source, Path(labels)) if labels else lambda _: None
         problems: list[UserError] = []
 
