@@ -1,10 +1,13 @@
 """Says what a run has decided about its data."""
 
+import zlib
+
 import numpy as np
 
 from ..images.image_set import ImageSet
 from .dataset import Data
 
+FINGERPRINT = "fingerprint of the data"  # from each image's size, range and median
 _TITLES = {"A": "source", "B": "infrared"}
 
 
@@ -44,4 +47,8 @@ def decisions(data: Data) -> dict[str, str]:
         found["sample values"] = ", ".join(map("{:.6g} becomes {:.6g}".format, samples, units.toned(samples)))
     found |= {f"missing in the {title} images": _missing(data.train[name]) for name, title in _TITLES.items()}
     found |= {f"held-out {title} images": _held_out(data, name) for name, title in _TITLES.items()}
-    return found | {"crops": f"{data.crop_size} x {data.crop_size} pixels"}
+    images = [extent[1:6] for sets in (data.train, data.held_out) for name in "AB" for extent in sets[name].extents]
+    return found | {
+        "crops": f"{data.crop_size} x {data.crop_size} pixels",
+        FINGERPRINT: f"{zlib.crc32(repr(images).encode()):08x}",
+    }

@@ -13,9 +13,11 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from ..common.atomic import read_json
 from ..common.errors import UserError
 from ..config import CycleConfig, Flags, flag
 from ..data.dataset import Data
+from ..data.decisions import FINGERPRINT, decisions
 from ..data.unpaired import UnpairedData
 from ..evaluation import evaluate
 from ..evaluation.documents import check_folder
@@ -24,8 +26,9 @@ from ..images.image_set import open_set
 from ..images.pixels import to_grey
 from ..images.reader import Reader
 from ..model.format import load_description
+from ..model.saved import CONFIG_FILE, TRANSLATED
 from ..training.checkpoint import CHECKPOINT_FILE, saved_step
-from ..training.folder import TRANSLATED, lacks_translations
+from ..training.folder import lacks_translations
 from ..training.stopping import say, stop_requests
 from ..translation import Translator
 from .ranking import Row, Run
@@ -34,20 +37,20 @@ from .report import TABLE, write_sweep_report
 _MOST_CYCLES = 30
 
 
-def _check_folder(out: Path, flags: Flags, runs: list[Run]) -> None:
+def _check_run(folder: Path, wanted: CycleConfig, fingerprint: str) -> None:
     """Runs are comparable only if each was trained as this sweep would train it."""
-    check_folder(out, TABLE)
-    for run in runs:
-        if saved_step(out / str(run)):
-            stored = CycleConfig(**load_description(out / str(run) / CHECKPOINT_FILE, "checkpoint")["config"])
-            wanted = CycleConfig.from_flags({**flags, "preset": run.preset, "seed": run.seed})
-            for field in dataclasses.fields(wanted):
-                before, now = getattr(stored, field.name), getattr(wanted, field.name)
-                if before != now and (field.name in ("data", "steps") or not field.metadata["free"]):
-                    raise UserError(
-                        f"{out / str(run)} was trained with {flag(field.name)} {before}, but this sweep has {now}: "
-                        "give the earlier flags, move that run away, or choose another --out"
-                    )
+    if not saved_step(folder):
+        return
+    remedy = "give the earlier flags and data, move that run away, or choose another --out"
+    stored = CycleConfig(**load_description(folder / CHECKPOINT_FILE, "checkpoint")["config"])
+    for field in dataclasses.fields(wanted):
+        before, now = getattr(stored, field.name), getattr(wanted, field.name)
+        if before != now and (field.name in ("data", "steps") or not field.metadata["free"]):
+            raise UserError(
+                f"{folder} was trained with {flag(field.name)} {before}, but this sweep has {now}: {remedy}"
+            )
+    if read_json(folder / CONFIG_FILE, remedy).get("decisions", {}).get(FINGERPRINT, fingerprint) != fingerprint:
+        raise UserError(f"{folder} was trained on other images than are now in {wanted.data}: {remedy}")
 
 
 def _arguments(flags: Flags) -> list[str]:
@@ -132,11 +135,16 @@ def sweep(
         raise UserError(f"--seeds must be at least 1, but is {seeds}")
     flags = {**flags, **{name: os.path.abspath(flags[name]) for name in ("data", "init_from") if name in flags}}
     config = CycleConfig.from_flags(flags)
+    # Unless they are given, all presets get the default's size and length, so that they can be compared.
+    flags = {name: getattr(config, name) for name in ("size", "width", "blocks", "steps")} | flags
     runs = [Run(preset, seed) for seed in range(seeds) for preset in dict.fromkeys(presets)]
-    _check_folder(out, flags, runs)
-    data = UnpairedData(Path(flags["data"]), dataclasses.replace(config, cache_gib=0), torch.device("cpu"), None)
+    configs = [CycleConfig.from_flags({**flags, **run._asdict()}) for run in runs]
+    check_folder(out, TABLE)
+    data = UnpairedData(Path(flags["data"]), dataclasses.replace(configs[0], cache_gib=0), torch.device("cpu"), None)
     if "A" not in data.layout.test:
         raise UserError(f"{config.data} has no testA, which the sweep translates to compare its runs")
+    for run, wanted in zip(runs, configs, strict=True):
+        _check_run(out / str(run), wanted, decisions(data)[FINGERPRINT])
     out.mkdir(parents=True, exist_ok=True)
 
     devices = devices or [f"cuda:{index}" for index in range(torch.cuda.device_count())] or ["cpu"]

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from cyclegan.study.ranking import rank, values_of
 from cyclegan.study.sweep import sweep
 from cyclegan.training.checkpoint import load_checkpoint
 
-from ..helpers import ROOT, noise, resume, script, snapshot
+from ..helpers import ROOT, noise, resume, script, snapshot, train, write_image
 
 
 @pytest.mark.parametrize("differences", [(1, 1.2, 0.9), (-1, -1.2, -0.9), (1, 0.1, 2), (0.5, 0.6, 1.1, 0.2)])
@@ -59,7 +60,8 @@ def test_a_sweep_outlives_a_failed_run_and_resumes(unpaired, tmp_path):
     assert all(f"Figure {number}" in (tmp_path / "report.html").read_text() for number in (5, 6, 7, 8))
 
     flags = {"data": str(unpaired), "size": 24, "width": 2, "blocks": 1, "rotate": False, "steps": 3}
-    for changes, message in ({"steps": 4}, "--steps 3"), ({"data": str(tmp_path)}, f"--data {unpaired}"):
+    copy = shutil.copytree(unpaired, tmp_path / "copy")
+    for changes, message in ({"steps": 4}, "--steps 3"), ({"data": str(copy)}, f"--data {unpaired}"):
         with pytest.raises(UserError, match=f"trained with {message}"):
             sweep(flags | changes, tmp_path, 1, ["l1"])
     with pytest.raises(UserError, match="would be lost"):
@@ -101,3 +103,15 @@ def test_a_stopped_sweep_saves_its_run_and_starts_no_other(unpaired, tmp_path, s
     assert process.returncode == 130
     assert load_checkpoint(tmp_path / "l1-seed0").step > 0
     assert not (tmp_path / "l1-seed1").exists()
+
+
+def test_replaced_data_and_a_flag_for_some_presets_are_refused_at_the_start(unpaired, tmp_path):
+    data = shutil.copytree(unpaired, tmp_path / "data")
+    flags = {"data": str(data), "size": 24, "width": 2, "blocks": 1, "steps": 4}
+    with pytest.raises(UserError, match="--tone-curve"):
+        sweep(flags | {"tone_curve": "linear"}, tmp_path / "out", 1, ["default", "l1"])
+    assert not (tmp_path / "out").exists()
+    train(data, tmp_path / "out/default-seed0")
+    write_image(data / "trainB/synthetic-002.png", noise(128, 128))
+    with pytest.raises(UserError, match="trained on other images"):
+        sweep(flags, tmp_path / "out", 1, ["default"])
