@@ -15,6 +15,20 @@ from typing import Any, Literal
 from .common.errors import Note, UserError
 from .config import GROUPS, Config, Reading, flag
 
+_VALUE_NAMES = {"range": ("LOW", "HIGH"), "trim": ("TOP", "BOTTOM", "LEFT", "RIGHT"), "calibration": ("GAIN", "OFFSET")}
+_MOST_NEEDED = """
+examples:
+  %(prog)s                         the demo, on a synthetic set
+  %(prog)s --data DATA --out RUN   your own data
+
+the flags that most people need:
+  --data DATA           the data folder
+  --out RUN             the folder for the results
+  --resume              go on with the run in --out
+  --steps N             train for more or fewer steps
+  --source photograph   the sources are photographs, and not renders
+"""
+
 
 def _shown(value: Any) -> str:
     if isinstance(value, bool):
@@ -41,7 +55,8 @@ def add_flags(parser: argparse.ArgumentParser, config_type: type[Reading], witho
             options = {"choices": typing.get_args(kind)}
         elif typing.get_origin(kind) is tuple:
             items = typing.get_args(kind)
-            options = {"type": items[0], "nargs": "+" if ... in items else len(items), "metavar": "N"}
+            options = {"type": items[0], "nargs": "+" if ... in items else len(items)}
+            options["metavar"] = _VALUE_NAMES.get(field.name.split("_")[0], "N")
         else:
             options = {"type": kind, "metavar": {int: "N", float: "X"}.get(kind)}
         value = implied.get(field.name, field.default)
@@ -83,11 +98,12 @@ def running_command() -> Iterator[None]:
 
 def train_from_command_line(config_type: type[Config], description: str | None) -> None:
     """Is the whole of a training script, whose `--help` starts with the `description`."""
-    epilog = (
-        f"The defaults in brackets are those of the default preset. The presets are {', '.join(config_type.PRESETS)}."
-    )
     parser = argparse.ArgumentParser(
-        usage="%(prog)s [flags]", description=description, epilog=epilog, allow_abbrev=False
+        usage="%(prog)s [flags]",
+        description=f"{description}\n{_MOST_NEEDED}",
+        epilog=f"The defaults in brackets are those of the default preset. The presets are:\n{', '.join(config_type.PRESETS)}.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
     parser.add_argument("--out", type=Path, metavar="RUN", help="The run folder. By default it is a new one in runs/.")
     parser.add_argument("--resume", action="store_true", help="Goes on from the run's checkpoint, with its settings.")

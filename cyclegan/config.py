@@ -114,7 +114,7 @@ class Config(Reading):
     )
 
     networks: Literal["plain", "paper"] = option(
-        NETWORKS, "plain", "The plain networks keep levels and add noise. The paper's have instance norm."
+        NETWORKS, "plain", "plain has no norm layers, keeps levels and adds noise. paper has instance norm."
     )
     width: int = option(NETWORKS, 8, "The number of channels in the first layer of each network.", 1, 512)
     blocks: int = option(NETWORKS, 1, "The number of residual blocks in a generator.", 0, 100)
