@@ -1,16 +1,19 @@
 import json
 import re
+import subprocess
+import sys
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from PIL import Image
 
 from cyclegan.common.errors import UserError
 from cyclegan.translation import Translator
 from cyclegan.translation.onnx_export import export_onnx
 
-from ..helpers import read, script, train
+from ..helpers import ROOT, read, script, train
 
 
 def run(path, **inputs):
@@ -35,6 +38,10 @@ def test_the_file_gives_the_translators_kelvin(kelvin, trained_kelvin, tmp_path)
     assert stripes == pytest.approx(
         json.loads((trained_kelvin / "camera.json").read_text())["noise"]["column_stripes"], abs=1e-4
     )
+
+    example = [sys.executable, ROOT / "examples/onnx_sequence.py", "model.onnx", kelvin / "testA/000.tif"]
+    subprocess.run(example, cwd=tmp_path, check=True)
+    assert Image.open(tmp_path / "pan.gif").n_frames == 32
 
     model = onnx.load(tmp_path / "model.onnx")
     assert not re.search(rb"\.py\b|site-packages|/cyclegan", (tmp_path / "model.onnx").read_bytes())
