@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from cyclegan.data import synthetic
 from cyclegan.data.synthetic import SENSOR, Sensor
 from cyclegan.images.files import read_pages, write_raster
 from cyclegan.images.raster import make_raster
@@ -27,7 +28,7 @@ from cyclegan.translation import Translator
 
 from . import scores
 from .measuring import describe_machine
-from .simulated_sets import known_camera_pair, target_responses, true_camera, write_set
+from .simulated_sets import HEAT, KNOWN_KELVIN, known_camera_pair, target_responses, true_camera, write_set
 
 CAMERAS = {"known": SENSOR, "soft": Sensor(1.8, 0.004, 0.02), "sharp": Sensor(0.6, 0.02, 0.005)}
 VARIANTS = {
@@ -82,33 +83,36 @@ def write_sets(out, aerial):
                     write_raster(out / name / folder / f"{index:03}.png", make_raster(image))
 
 
-def video_figures(run, world):
-    """The noise of a still view, as noise3d finds it, and the clutter's correlation after a pan of 10.4 pixels."""
-    still = Translator(run, sequence=True)(np.full((40, 256, 256), 288, np.float32))
-    _, _, columns, *_, pixels = np.sqrt(np.abs(noise3d.noise.get_all_3d_corrected_var_matrix(np.float64(still))[:7]))
+def video_figures(run, sensor, world):
+    """Still views' noise over the simulated camera's, as noise3d finds both, and the clutter's correlation in a pan."""
+    rng, variances = np.random.default_rng(0), []
+    for seed in range(24):
+        scene = synthetic.draw_scene(rng)
+        render, emitted = np.float32(285 + KNOWN_KELVIN * HEAT[scene]), synthetic.radiance(scene, rng)
+        true = [285 + KNOWN_KELVIN * synthetic.observe(emitted, sensor, rng) for _ in range(8)]
+        videos = np.float64([Translator(run, seed=seed, sequence=True)([render] * 8), true])
+        videos -= ndimage.gaussian_filter(render, sensor.blur)
+        variances.append([noise3d.noise.get_all_3d_corrected_var_matrix(video)[:7] for video in videos])
+    ours, true = np.abs(np.mean(variances, 0))
+    _, _, columns, _, _, fixed, pixels = np.sqrt(ours / true)
     frames = np.array([ndimage.shift(world, (0, 1.3 * i), order=1, mode="nearest") for i in range(9)])
     translate = Translator(run, sequence=True)
     translate.translation.generator.camera.settings[3:] = 0  # which leaves the clutter alone
     clutter = translate(frames) - Translator(run, noise=0)(frames)
     first, last = (image[20:-20, 20:-20].ravel() for image in (clutter[0], ndimage.shift(clutter[8], (0, -10.4))))
-    return {"video pixels": pixels, "video column_stripes": columns, "pan correlation": np.corrcoef(first, last)[0, 1]}
+    correlation = np.corrcoef(first, last)[0, 1]
+    return {"video pixels": pixels, "video columns": columns, "video clutter": fixed, "pan correlation": correlation}
 
 
-def camera_figures(run, sensor, renders, clutter):
-    camera, responses = (
-        json.loads((run / "camera.json").read_text()),
-        target_responses(Translator(run, noise=0), sensor.blur),
-    )
-    truth, found = true_camera(sensor), camera | camera["noise"] | video_figures(run, renders[0])
+def camera_figures(run, sensor):
+    camera = json.loads((run / "camera.json").read_text())
+    responses = target_responses(Translator(run, noise=0), sensor.blur)
     return {
         "lowest peak": min(peak for peak, _ in responses.values()),
         "highest peak": max(peak for peak, _ in responses.values()),
         "point error": max(error for (side, _), (_, error) in responses.items() if side == 1),
         "square error": max(error for (side, _), (_, error) in responses.items() if side > 1),
-        **{name: (found[name] or 0) / value for name, value in truth.items()},
-        **{f"video {name}": found[f"video {name}"] / truth[name] for name in ("pixels", "column_stripes")},
-        "pan correlation": found["pan correlation"],
-        "clutter": clutter,
+        **{name: ((camera | camera["noise"])[name] or 0) / value for name, value in true_camera(sensor).items()},
     }
 
 
@@ -116,18 +120,18 @@ def measure(out, device, job):
     name, variant, seed = job
     torch.set_num_threads(1)
     run, data = out / f"{name}, {variant}, {seed}", out / name
-    shutil.rmtree(run, ignore_errors=True)
-    with contextlib.redirect_stdout(io.StringIO()):
-        train(data, run, seed=seed, device=device, **VARIANTS[variant])
+    if not (run / "curves.svg").exists():
+        shutil.rmtree(run, ignore_errors=True)
+        with contextlib.redirect_stdout(io.StringIO()):
+            train(data, run, seed=seed, device=device, **VARIANTS[variant])
     sources, real, noisy = map(read_all, (data / "testA", data / "testB", run / "translated"))
-    clean, figures = [*map(Translator(run, noise=0), sources)], {}
+    figures = {}
     if name in CAMERAS:
-        ideal = ndimage.gaussian_filter(np.array(sources), CAMERAS[name].blur, axes=(1, 2))
-        figures = camera_figures(run, CAMERAS[name], sources, np.std(np.subtract(noisy, clean)) / np.std(real - ideal))
+        figures = camera_figures(run, CAMERAS[name]) | video_figures(run, CAMERAS[name], sources[0])
         levels = np.mean(sources, (1, 2), keepdims=True)
         real, noisy = (128 + 12 * (images - levels) for images in (real, noisy))
     if name == "rendered":
-        figures["psnr"] = scores.psnr(real, clean)
+        figures["psnr"] = scores.psnr(real, [*map(Translator(run, noise=0), sources)])
     figures |= {
         "spectrum": scores.spectrum_distance(real, noisy),
         "classifier": scores.classifier_accuracy(real, noisy),
