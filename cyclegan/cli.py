@@ -101,7 +101,7 @@ def train_from_command_line(config_type: type[Config], description: str | None) 
     parser = argparse.ArgumentParser(
         usage="%(prog)s [flags]",
         description=f"{description}\n{_MOST_NEEDED}",
-        epilog=f"The defaults in brackets are those of the default preset. The presets are:\n{', '.join(config_type.PRESETS)}.",
+        epilog=f"In brackets are the defaults for renders. The presets are:\n{', '.join(config_type.PRESETS)}.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )

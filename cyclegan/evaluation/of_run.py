@@ -33,7 +33,7 @@ def evaluate_run(run: str | Path, **options: Any) -> Evaluation:
     most = None if "A" in layout.test else _MOST_FROM_TRAINING
     if not (run / TRANSLATED).exists():
         translator.translate_files(folders["A"], run / TRANSLATED, labels, most=most)
-    own = {"real": folders["B"], "generated": run / TRANSLATED, "source": folders["A"], "train": root}
+    own: dict[str, Any] = {"real": folders["B"], "generated": run / TRANSLATED, "source": folders["A"], "train": root}
     own |= {"paired": is_paired or not config["data"], "intensity_range": config["range_b"]}
     evaluation = evaluate(**own | dataclasses.asdict(translator.units.reading) | options)
     evaluation.probes = probe_targets(load_model(translator.path))

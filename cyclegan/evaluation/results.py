@@ -37,7 +37,7 @@ class MeasuredSet:
     def relative_spectra(self) -> Values:
         """Those of Eq. 11, which divides each image by its mean."""
         usable = self.has_spectrum & (self.means > 0)
-        return self.spectra[usable] - 20 * np.log10(self.means[usable, None])
+        return np.asarray(self.spectra[usable] - 20 * np.log10(self.means[usable, None]))
 
     @property
     def left_out(self) -> list[str]:

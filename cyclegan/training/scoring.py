@@ -91,7 +91,7 @@ class Scorer:
             measures["spectrum_distance"] = compare_spectra(*(rows.mean(0) for rows in usable))["spectrum_distance"]
         if self.data.IS_PAIRED and (errors := [e["psnr"] for e in map(against_truth, generated, self.real) if e]):
             measures["psnr"] = float(np.mean(errors))
-        if np.isfinite(generated).any() and np.isfinite(self.real).any():
+        if all(np.isfinite(np.stack(images)).any() for images in (generated, self.real)):
             low, middle, high = np.nanquantile(self.real, [0.01, 0.5, 0.99])
             measures["level_error"] = float(abs(np.nanmedian(generated) - middle) / max(high - low, 1e-9))
         before, after, wanted = (
