@@ -76,6 +76,15 @@ def stages(out, on_gpu):
             [*python, "cyclegan.train", f"--data={out / 'data'}", f"--out={run}", f"--steps={steps}", *size],
             [*python, "cyclegan.train", f"--out={run}", "--resume", f"--steps={2 * steps}"],
             [*python, "cyclegan.translate", run, out / "data/testA", f"--out={out / 'translated'}", "--overwrite"],
+            [
+                *python,
+                "cyclegan.train",
+                f"--data={out / 'data'}",
+                f"--out={run / 'case3'}",
+                "--preset=case3",
+                f"--steps={steps // 3}",
+                *size,
+            ],
         ],
     }
 

@@ -1,5 +1,6 @@
 """A training step, with its data loading, and a translation through each interface."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -30,6 +31,7 @@ TRAINERS = {
 }
 STEPS = 10  # timed together, since the host prepares a step while the GPU runs the one before
 FRAMES = 20
+APPROACH = 0.004 * np.float32(np.dstack(np.meshgrid(np.arange(-320, 320), np.arange(-256, 256))))
 
 
 def mosaic(images):
@@ -108,6 +110,15 @@ def in_onnx_runtime(translator, frames, out, **_):
 INTERFACES = {
     "the bare network": bare_network,
     "Translator, on an array": lambda translator, frames, **_: lambda: translator(frames),
+    "Translator, on a video": lambda translator, frames, **_: functools.partial(
+        Translator(translator.path, device=str(translator.device), sequence=True),
+        [np.roll(frames[0], i, 1) for i in range(FRAMES)],
+    ),
+    "Translator, on a video with flow": lambda translator, frames, **_: functools.partial(
+        Translator(translator.path, device=str(translator.device), sequence=True),
+        frames,
+        flow=np.broadcast_to(APPROACH, (FRAMES, 512, 640, 2)),
+    ),
     "Translator, on a folder": lambda translator, folder, out, **_: (
         lambda: range(translator.translate_files(folder, out, overwrite=True))
     ),
