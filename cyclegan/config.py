@@ -48,14 +48,25 @@ class Reading:
     """What the user knows about the files. It is stored with the model."""
 
     resize: int | None = option(DATA, None, "Scales each image's shorter side to this, in translation too.", 8, 2**14)
-    false_colour_to_grey: bool = option(DATA, False, "Accepts false-colour infrared, and takes its brightness.")
-    raw_counts: bool = option(DATA, False, "Reads the sensor's counts from DJI's and FLIR's radiometric JPEGs.")
-    nodata_a: tuple[float, ...] | None = option(DATA, None, "Source values that mean no data.", -_HUGE, _HUGE)
-    nodata_b: tuple[float, ...] | None = option(DATA, None, "Infrared values that mean no data.", -_HUGE, _HUGE)
-    trim_b: tuple[int, int, int, int] | None = option(
-        DATA, None, "Leaves out so many lines at the top, the bottom, the left and the right of each infrared frame."
+    false_colour_to_grey: bool = option(
+        DATA, False, "Accepts false-colour infrared, and takes its brightness.", free=True
     )
-    ignore_alpha: bool | None = option(DATA, None, "Takes transparent pixels as they are, and not as missing.")
+    raw_counts: bool = option(DATA, False, "Reads the sensor's counts from DJI's and FLIR's radiometric JPEGs.")
+    nodata_a: tuple[float, ...] | None = option(
+        DATA, None, "Source values that mean no data.", -_HUGE, _HUGE, free=True
+    )
+    nodata_b: tuple[float, ...] | None = option(
+        DATA, None, "Infrared values that mean no data.", -_HUGE, _HUGE, free=True
+    )
+    trim_b: tuple[int, int, int, int] | None = option(
+        DATA,
+        None,
+        "Leaves out so many lines at the top, the bottom, the left and the right of each infrared frame.",
+        free=True,
+    )
+    ignore_alpha: bool | None = option(
+        DATA, None, "Takes transparent pixels as they are, and not as missing.", free=True
+    )
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

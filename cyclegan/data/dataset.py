@@ -1,5 +1,6 @@
 """What the training loop needs from a data folder."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
@@ -45,6 +46,7 @@ class Data(ABC):
     def __init__(self, root: Path, config: Any, device: torch.device, stored: Units | None) -> None:
         """Reads and checks every file. A resumed run passes the units that it `stored`."""
         self.config, self.device = config, device
+        stored = stored and dataclasses.replace(stored, reading=config.reading)
         self.layout = find_layout(root, self.IS_PAIRED)
         self.cache = Cache(device, config.cache_gib)
         everything = {name: self._open(name, self.layout.train[name], keeps=True) for name in "AB"}

@@ -1,5 +1,7 @@
 """What looks wrong is refused with advice that works, and what a scene can hold is left alone."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,7 @@ from cyclegan.evaluation import evaluate
 from cyclegan.translation import Translator
 
 from ..data.test_unpaired import open_data
-from ..helpers import advised_flag, noise, read, script, train, write_folder
+from ..helpers import STORED, advised_flag, noise, read, resume, script, train, write_folder
 
 
 def scenes(low, high, dtype):
@@ -143,3 +145,11 @@ def test_one_nan_does_not_hide_wrong_units(trained):
     for wrong in image / 255, torch.from_numpy(image / 255):
         with pytest.raises(UserError, match="not in the units"):
             Translator(trained)(wrong)
+
+
+def test_a_stored_run_whose_files_are_now_refused_resumes_with_the_flag(tmp_path):
+    run = shutil.copytree(STORED.with_name("format-2") / "cycle", tmp_path / "run")
+    data = data_with(tmp_path / "data", GREY, painted(GREY, (np.s_[:9], 0)))
+    with pytest.raises(UserError, match="--trim-b 9 0 0 0"):
+        resume(run, data=data, steps=6)
+    assert Translator(resume(run, data=data, steps=6, trim_b=(9, 0, 0, 0))).units.reading.trim_b == (9, 0, 0, 0)
