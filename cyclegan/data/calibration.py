@@ -119,11 +119,11 @@ def find_units(
     domains = {name: find_domain(train[name].extents, config.stated_range(name), _range_flag(name)) for name in "AB"}
     domains, calibration = _calibrated(domains, surveys, config, paired, heights)
     units = Units(domains, config.reading, calibration, surveys["A"].crops.shape[-1], classes, heights)
-    ours, theirs = np.sort(units.toned(bulk(surveys["A"].pixels).tolist())), bulk(surveys["B"].pixels)
+    ours, theirs = np.array(units.toned(bulk(surveys["A"].pixels).tolist())), bulk(surveys["B"].pixels)
     if calibration.start == "input" and not lands_on(ours, theirs):
         raise UserError(
-            f"the tone curve ({calibration.reason}) puts the bulk of the source at {ours[0]:g} to {ours[1]:g}, but "
-            f"that of the infrared images is at {theirs[0]:g} to {theirs[1]:g}. Check --calibration, --tone-curve "
+            f"the tone curve ({calibration.reason}) puts the bulk of the source at {ours.min():g} to {ours.max():g}, but "
+            f"that of the infrared images is at {theirs.min():g} to {theirs.max():g}. Check --calibration, --tone-curve "
             "and the ranges, or add --tone-curve match if the sets show the same kind of scene"
         )
     return units

@@ -34,6 +34,10 @@ def _line(gain: float, offset: float, a: Domain, b: Domain, why: str) -> tuple[K
 
 
 def _matched(source: Image, real: Image) -> Image:
+    low, high = np.nanquantile(real, [0.05, 0.95])
+    real = (
+        real.clip(2 * low - high, 2 * high - low) if low < high else real
+    )  # or hot targets would bend all of the curve
     # Two sets also differ by the chance of which scenes they show. Wiggles on that scale would distort contrasts.
     chance = sum(np.nanvar(known_mean(pixels, (1, 2))) / np.nanvar(pixels) / len(pixels) for pixels in (source, real))
     bandwidth = 10 * float(np.sqrt(chance) * np.nanstd(source))

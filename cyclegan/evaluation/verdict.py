@@ -160,7 +160,7 @@ def verdict_on(evaluation: Evaluation, name: str = "generated") -> Verdict:
         return Verdict([], ["Every pixel of it is missing."], ["blank"], dict.fromkeys((SOURCE, BASELINE), "further"))
     bulks = [evaluation.to_files_units(bulk(each.pixels)) for each in (ours, real)]
     cells = {
-        _TONE: ["{:.5g} to {:.5g}".format(*ends) for ends in bulks],
+        _TONE: ["{:.5g} to {:.5g}".format(*ends[0]) for ends in bulks],
         _SHARPNESS: [f"{_of(ours, 'high_band_excess').value:+.1f} dB of fine detail", "0 dB"],
         _SENSOR: [", ".join(f"{_of(each, key).value:.3g}" for key in _SENSOR_MEASURES) for each in (ours, real)],
         _TEXTURE: [f"{_of(each, 'detector_accuracy').value:.0%} told from real" for each in (ours, real)],

@@ -41,22 +41,23 @@ def is_flat(pixels: Image) -> bool:
 
 
 def bulk(pixels: Image) -> Image:
-    """Returns the values between which 90% of the pixels lie."""
-    return np.nanquantile(pixels, [0.05, 0.95])
+    """Returns the values between which 90% of the pixels lie, and then those for 50%, as two rows."""
+    return np.nanquantile(pixels, [[0.05, 0.95], [0.25, 0.75]])
 
 
 def lands_on(ours: Image, theirs: Image) -> bool:
-    """Says whether two bulks overlap, and neither is more than four times as wide as the other."""
-    narrow, wide = sorted([np.ptp(ours), np.ptp(theirs)])
-    return bool(ours.min() <= theirs.max() and theirs.min() <= ours.max() and (narrow == 0 or wide <= 4 * narrow))
+    """Says whether two bulks overlap, with neither over four times as wide. A large hot object may widen one row."""
+    narrow, wide = np.sort([np.ptp(ours, 1), np.ptp(theirs, 1)], 0)
+    overlaps = (ours.min(1) <= theirs.max(1)) & (theirs.min(1) <= ours.max(1))
+    return bool((overlaps & ((wide <= 4 * narrow) | (narrow[0] == 0))).any())
 
 
 def are_same_temperatures(source: Image, target: Image, dtypes: list[str]) -> bool:
     """Says whether two sets evidently share a scale: degrees or kelvin as floats, or a narrow band of counts."""
     bulks = bulk(source), bulk(target)
     if dtypes == ["float32"] * 2:
-        return lands_on(*bulks) and all(1.1 < abs(ends).max() < 1000 for ends in bulks)
-    return not {"float32", "uint8"} & {*dtypes} and lands_on(*bulks) and all(np.ptp(e) < e[0] / 3 for e in bulks)
+        return lands_on(*bulks) and all(1.1 < abs(ends[1]).max() < 1000 for ends in bulks)
+    return not {"float32", "uint8"} & {*dtypes} and lands_on(*bulks) and all(np.ptp(e[1]) < e[1, 0] / 6 for e in bulks)
 
 
 def smoothed(curve: Curve, bandwidth: float) -> Curve:

@@ -84,7 +84,9 @@ def test_a_heap_is_refused_and_naming_it_works(tmp_path, side, images, values):
     assert advised_flag(caught.value, f"--nodata-{side}") == values
     domain = open_data(tmp_path, **{f"nodata_{side}": values}).units.domains[side.upper()]
     assert np.min(images) - 1 <= domain.low < domain.high <= np.max(images) + 1
-    assert not open_data(tmp_path, **{f"range_{side}": (-300, 1e11)}).has_missing
+    if max(values) < 1e10:  # beside that, float32 would hold nothing of the scene
+        holding = float(np.min(spoilt)) - 1, float(np.max(spoilt))
+        assert not open_data(tmp_path, **{f"range_{side}": holding}).has_missing
 
 
 SKY = noise(3, 80, low=2000, high=2040, dtype=np.uint16)
