@@ -137,7 +137,7 @@ def test_the_replay_returns_each_new_image_and_recent_ones():
 
 
 def test_the_spectrum_term_leads_to_the_real_sets_power():
-    term, gain = SpectrumTerm(32), torch.tensor(1.0, requires_grad=True)
+    term, gain = SpectrumTerm(32, with_stripes=True), torch.tensor(1.0, requires_grad=True)
     term.needed += math.log(4)
     for _ in range(300):
         x = torch.randn(1, 1, 32, 32)
@@ -148,7 +148,8 @@ def test_the_spectrum_term_leads_to_the_real_sets_power():
 @pytest.mark.parametrize("networks", ["plain", "paper"])
 @pytest.mark.parametrize("kind", ["cycle", "paired"])
 def test_an_output_counts_for_nothing_where_pixels_are_missing(kind, networks):
-    objective, (x, y) = make(kind, has_missing=True, networks=networks), random_batch()
+    """A camera comes before the output, and rightly blurs the scene under a hole into the pixels around it."""
+    objective, (x, y) = make(kind, has_missing=True, networks=networks, camera=False), random_batch()
     holes = torch.rand_like(x) < 0.3
     objective.prepare(0, np.random.default_rng(0))
     crops = objective.encode((x.masked_fill(holes, math.nan), y.masked_fill(holes, math.nan)))
@@ -166,3 +167,15 @@ def test_the_paired_critic_sees_detail_at_the_usual_contrast_whatever_the_level(
     for level in -0.5, 0.7:
         x = objective.encode((torch.full_like(detail, level),) * 2)["A"]
         torch.testing.assert_close(objective.shown(level + detail, x), 0.15 / 0.05 * detail, atol=1e-5, rtol=0)
+
+
+def test_the_cameras_noise_counts_for_nothing_where_pixels_are_missing():
+    objective, (x, y) = make("cycle", has_missing=True), random_batch()
+    holes = torch.rand_like(x) < 0.3
+    objective.prepare(0, np.random.default_rng(0))
+    crops = objective.encode((x.masked_fill(holes, math.nan), y.masked_fill(holes, math.nan)))
+    maps = crops["A"].noise.detach().requires_grad_()
+    found = pass_through(objective, crops | {"A": crops["A"]._replace(noise=maps)}, objective.generator("AtoB"))
+    pixels = torch.autograd.grad(sum(found.terms.values()), maps)[0][:, 7:8]
+    assert not pixels[holes].any()
+    assert pixels[~holes].all()
