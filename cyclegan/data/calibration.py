@@ -122,8 +122,8 @@ def find_units(
     ours, theirs = np.array(units.toned(bulk(surveys["A"].pixels).tolist())), bulk(surveys["B"].pixels)
     if calibration.start == "input" and not lands_on(ours, theirs):
         raise UserError(
-            f"the tone curve ({calibration.reason}) puts the bulk of the source at {ours.min():g} to {ours.max():g}, but "
-            f"that of the infrared images is at {theirs.min():g} to {theirs.max():g}. Check --calibration, --tone-curve "
-            "and the ranges, or add --tone-curve match if the sets show the same kind of scene"
+            f"the tone curve ({calibration.reason}) puts the bulk of the source at {ours.min():g} to {ours.max():g}, "
+            f"but that of the infrared images is at {theirs.min():g} to {theirs.max():g}. Check --calibration, "
+            "--tone-curve and the ranges, or add --tone-curve match if the sets show the same kind of scene"
         )
     return units
