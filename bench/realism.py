@@ -36,17 +36,16 @@ VARIANTS = {
     "L1": {"direct_ssim_weight": 0, "direct_l1_weight": 30},
     "no term": {"direct_ssim_weight": 0},
     "smaller": {"width": 4, "blocks": 0},
-    "larger": {"width": 16, "blocks": 3},
     "small crops": {"size": 32},
-    "large crops": {"size": 128},
     "shorter": {"steps": 1000},
     "longer": {"steps": 6000},
+    "larger": {"width": 16, "blocks": 3},
 }
 SEEDS = range(3)
 STUDY = [
     *((name, "default", seed) for seed in SEEDS for name in ("known", "rendered", "aerial")),
-    *(("known", variant, seed) for seed in SEEDS for variant in ("L1", "no term")),
     *((name, "default", 0) for name in ("soft", "sharp")),
+    *(("known", variant, seed) for seed in SEEDS for variant in ("L1", "no term")),
     *((name, variant, 0) for variant in [*VARIANTS][3:] for name in ("known", "rendered")),
 ]
 

@@ -47,7 +47,7 @@ class Camera(nn.Module):
         blur = (_PACE * self.settings[0]).abs().clamp_min(0.1)
         lens, *halos = gaussians(torch.stack([blur, *((blur**2 + width**2).sqrt() for width in _HALO_WIDTHS)]))
         optics = lens + self.settings[1] * (halos[0] - lens) + self.settings[2] * (halos[1] - lens)
-        return torch.stack([optics, lens])
+        return torch.stack([optics, lens.detach()])  # or it would shrink, to let clutter stand in for pixel noise
 
     def strengths(self) -> Tensor:
         """Returns the deviations of the column stripes, the row stripes and the pixel noise."""

@@ -38,7 +38,7 @@ def known(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def learned(known, tmp_path_factory):
-    return train(known, tmp_path_factory.mktemp("run"), size=32, width=4, steps=900, log_every=100)
+    return train(known, tmp_path_factory.mktemp("run"), size=32, width=4, steps=1400, log_every=100)
 
 
 def peaks(run):

@@ -54,7 +54,7 @@ def one_direction(G, F, D, x, y, noise, needed):
     terms = {"texture": 2 * power.mean()}
     if G.camera:
         (optics, lens), (columns, rows, pixels) = G.camera.taps(), G.camera.strengths()
-        fake = blurred(scene, optics) + blurred(texture, lens)
+        fake = blurred(scene, optics) + blurred(texture, lens.detach())
         fake = fake + columns * noise[:, 5:6] + rows * noise[:, 6:7] + pixels * noise[:, 7:8]
         terms = {
             "texture": (0.2 * power + 0.6 * power**2).mean(),
