@@ -16,7 +16,7 @@ from ..helpers import STORED, read, resume, train
 
 
 @pytest.mark.parametrize("kind", ["cycle", "paired"])
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_run_opens(request, tmp_path, version, kind):
     run = shutil.copytree(STORED.with_name(f"format-{version}") / kind, tmp_path / "run")
     labels = read(STORED / "labels.png") if kind == "paired" else None
