@@ -52,7 +52,7 @@ def tone_curve(config: Config, domains: list[Domain], pixels: list[Image]) -> tu
     if keeps_values(config, domains, pixels):
         return _line(1, 0, a, b, "as both sets are the same temperatures" if kind == "auto" else "as --tone-curve says")
     sign = -1 if kind == "inverted" else 1
-    fitted = tones.fit_straight(sign * pixels[0], pixels[1])
+    fitted = tones.fit_straight(sign * pixels[0], pixels[1], by_medians=a.dtype != "uint8")
     if kind == "linear" or not fitted:
         gain = sign * b.radius / a.radius
         return _line(gain, b.middle - gain * a.middle, a, b, "from one range to the other")

@@ -18,19 +18,21 @@ def match_histograms(source: Image, target: Image) -> Curve:
     return levels, target[(middles * len(target)).astype(int)]
 
 
-def fit_straight(source: Image, target: Image) -> tuple[float, float] | None:
+def fit_straight(source: Image, target: Image, by_medians: bool) -> tuple[float, float] | None:
     """Returns the gain and the offset that best give the `source` pixels the `target`'s histogram, if any rise does.
 
-    They come from the bulk of both, by Theil and Sen's medians, so hot targets and stray pixels have no say.
+    They come from the bulk of both. Theil and Sen's medians leave even a large hot object no say. Least squares
+    share the error among all levels, which suits a picture whose levels need not be in proportion to radiance.
     """
     levels, matched = match_histograms(source, target)
     knots = np.searchsorted(levels, np.nanquantile(source, np.linspace(0.04, 0.96, 47), method="lower"))
     for chosen in knots.clip(max=len(levels) - 1), np.arange(len(levels)):  # one level may fill all of the bulk
         x, y = levels[chosen], matched[chosen]
-        if (rises := x[:, None] > x).any() and (
-            gain := np.median((y[:, None] - y)[rises] / (x[:, None] - x)[rises])
-        ) > 0:
-            return float(gain), float(np.median(y - gain * x))
+        if (rises := x[:, None] > x).any():
+            gain = np.median((y[:, None] - y)[rises] / (x[:, None] - x)[rises])
+            gain, offset = (gain, np.median(y - gain * x)) if by_medians else np.polyfit(x, y, 1)
+            if gain > 0:
+                return float(gain), float(offset)
     return None
 
 
