@@ -14,7 +14,7 @@ from .measuring import Result
 from .steps import STEP, VALUE
 
 ROOT = Path(__file__).parents[1]
-PAGES = ROOT / "README.md", ROOT / "docs/benchmarks.md"
+PAGES = ROOT / "README.md", *(ROOT / f"docs/{name}.md" for name in ("benchmarks", "realism", "study"))
 OURS, SMALL, LARGE = "fused_ssim", "1x1x256x256", "1x3x1080x1920"
 
 DEFAULT = "windows 11 + 22"
@@ -148,7 +148,59 @@ def commands():
     return markdown(["Command", "Time", "Peak memory"], rows)
 
 
+def realism(first, runs, columns):
+    """Returns a table with a row for each of `runs`, which maps titles to a set and a variant. A cell has each seed."""
+    results = json.loads((ROOT / "bench/results/realism.json").read_text())["results"]
+    rows = []
+    for title, run in runs.items():
+        seeds = [figures for name, figures in results.items() if name.startswith(f"{run}, ")]
+        rows.append([title, *(", ".join(f"{s[key]:.2f}" for s in seeds if key in s) for key in columns)])
+    return markdown([first, *columns.values()], rows)
+
+
+CAMERAS = {name: f"{name}, default" for name in ("known", "soft", "sharp")}
+TARGETS = {
+    "lowest peak": "Lowest peak",
+    "highest peak": "Highest peak",
+    "point error": "Error, 1 pixel",
+    "square error": "Error, larger",
+}
+LIKENESS = {"spectrum": "Spectrum (dB)", "classifier": "Classifier"}
+PSNR = {"psnr": "PSNR with the noise off (dB)"}
+
+
+def targets():
+    return realism("Camera", CAMERAS, TARGETS)
+
+
+def cameras():
+    return realism(
+        "Camera", CAMERAS, {"blur": "Blur", "pixels": "Pixel noise", "column_stripes": "Column stripes"} | LIKENESS
+    )
+
+
+def video():
+    columns = {"video pixels": "Pixel noise", "video columns": "Columns", "video clutter": "Clutter"}
+    return realism("Camera", CAMERAS, columns | {"pan correlation": "Correlation in a pan"})
+
+
+def real_frames():
+    return realism("Set", {name: f"{name}, default" for name in ("rendered", "aerial")}, LIKENESS | PSNR)
+
+
+def sizes():
+    variants = "default", "smaller", "larger", "small crops", "shorter", "longer"
+    runs = {f"{name}, {variant}": f"{name}, {variant}" for name in ("known", "rendered") for variant in variants}
+    return realism("Set and variant", runs, {key: TARGETS[key] for key in [*TARGETS][:2]} | LIKENESS | PSNR)
+
+
+def terms():
+    runs = {"SSIM": "known, default", "L1": "known, L1", "Left out": "known, no term"}
+    return realism("The direct term", runs, TARGETS | {"blur": "Blur over the true one", "classifier": "Classifier"})
+
+
 BLOCKS = headline, machine, peers, inputs, features, further, gpu, overhead, networks, commands
+BLOCKS += targets, cameras, video, real_frames, sizes, terms
 
 
 def with_figures(page):
