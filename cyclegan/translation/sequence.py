@@ -48,9 +48,9 @@ class PanFinder:
         limit = 2 * float(detail.abs().mean())  # so that a hot target that moves by itself does not outweigh the ground
         phases = torch.fft.rfft2(detail.clamp(-limit, limit) * self.window).sgn()
         (last_frame, last), self.last = self.last or (frame, phases), (frame.clone(), phases)
-        steps, last_steps = (each[::4].diff().nan_to_num() for each in (frame, last_frame))
+        steps, last_steps = ((each[1::4] - each[:-1:4]).diff().nan_to_num() for each in (frame, last_frame))
         if 2 * torch.count_nonzero(steps * (steps == last_steps)) >= torch.count_nonzero(steps):
-            return [0, 0]  # most edges are exactly where they were
+            return [0, 0]  # most corners are exactly where they were
         peaks = torch.fft.irfft2(phases * last.conj() * self.softening, frame.shape)
         row, column = divmod(int(peaks.argmax()), frame.shape[1])
         move = []
@@ -71,19 +71,16 @@ class Sequence:
         self.first = Noise.drawn(1, height, width, chance)
         self.find_pan = PanFinder(height, width, chance.device)
         counts = [max(2, side // _COARSE) for side in (width, height)]
-        self.spacing = torch.tensor(
-            [max(side - 1, 1) / (n - 1) for side, n in zip((width, height), counts, strict=True)]
-        )
-        self.spacing = self.spacing.view(2, 1, 1).to(chance.device)
+        spacings = [max(side - 1, 1) / (count - 1) for side, count in zip((width, height), counts, strict=True)]
+        self.spacing = torch.tensor(spacings, device=chance.device).view(2, 1, 1)
         lines = [torch.arange(count, device=chance.device) for count in counts]
         self.grid = torch.stack(torch.meshgrid(lines, indexing="xy")).float()
         self.places = torch.stack([self._fresh_places(), self._fresh_places()])
         self.turn = 0.0
 
     def _fresh_places(self) -> Tensor:
-        return self.grid * self.spacing + self.side * torch.rand(
-            2, 1, 1, generator=self.chance, device=self.chance.device
-        )
+        start = self.side * torch.rand(2, 1, 1, generator=self.chance, device=self.chance.device)
+        return start + self.grid * self.spacing
 
     def _follow(self, flow: Tensor) -> None:
         """Gives each pixel the place that it had in the last frame. Ground that enters continues that at the edge."""
@@ -111,10 +108,9 @@ class Sequence:
             self.find_pan.last = None
             self._follow(flow.to(frame.device))
         self.places -= self.side * (self.places[..., :1, :1] // self.side)  # or a long flight would cost precision
+        weights = math.cos(math.pi * self.turn), math.sin(math.pi * self.turn)  # whose squares add up to 1
         layers = []
-        for places, weight in zip(
-            self.places, (math.cos(math.pi * self.turn), math.sin(math.pi * self.turn)), strict=True
-        ):
+        for places, weight in zip(self.places, weights, strict=True):
             if abs(weight) > 0.01:
                 places = F.interpolate(places[None], self.shape, mode="bilinear", align_corners=True)
                 layers.append(weight * _sampled(self.ground, 2 * (places % self.side) + 2, "bicubic"))

@@ -33,6 +33,13 @@ def test_a_pan_is_found_to_a_fraction_of_a_pixel(right, down):
     assert find(torch.from_numpy(view(right, down))) == pytest.approx([right, down], abs=0.12)
 
 
+def test_a_pan_along_straight_roads_is_no_still_view():
+    find, world = PanFinder(120, 160, CPU), WORLD.copy()
+    world[:, 100:220] = 290 + 5 * (np.arange(120) // 3 % 2)
+    find(torch.from_numpy(world[60:180, 100:260]))
+    assert find(torch.from_numpy(world[57:177, 100:260])) == pytest.approx([0, 3], abs=0.12)
+
+
 def test_a_moving_target_and_a_blank_frame_are_no_pan():
     find, frames = PanFinder(120, 160, CPU), [view(), view(), 0 * view()]
     frames[0][50:56, 70:76], frames[1][50:56, 75:81] = 310, 310
