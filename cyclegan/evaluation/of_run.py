@@ -31,8 +31,8 @@ def evaluate_run(run: str | Path, **options: Any) -> Evaluation:
     folders = layout.train | layout.test
     labels = folders.get("labels") if translator.units.classes else None
     most = None if "A" in layout.test else _MOST_FROM_TRAINING
-    if not (run / TRANSLATED).exists():
-        translator.translate_files(folders["A"], run / TRANSLATED, labels, most=most)
+    if most or not (run / TRANSLATED).exists():
+        translator.translate_files(folders["A"], run / TRANSLATED, labels, overwrite=True, most=most)
     own: dict[str, Any] = {"real": folders["B"], "generated": run / TRANSLATED, "source": folders["A"], "train": root}
     own |= {"paired": is_paired or not config["data"], "intensity_range": config["range_b"]}
     evaluation = evaluate(**own | dataclasses.asdict(translator.units.reading) | options)
