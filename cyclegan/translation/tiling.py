@@ -11,10 +11,13 @@ from ..model.noise import Noise
 from .module import Translation
 
 
-def _spans(length: int, step: int, reach: int) -> list[tuple[range, range]]:
-    """Returns each tile's own lines, and those that it needs."""
-    own = [range(start, min(start + step, length)) for start in range(0, length, step)]
-    return [(lines, range(max(0, lines.start - reach), min(lines.stop + reach, length))) for lines in own]
+def _spans(length: int, step: int, reach: int) -> list[tuple[slice, range, slice]]:
+    """Returns each tile's own lines, the lines that it needs, and where its own lie among those."""
+    spans = []
+    for start in range(0, length, step):
+        needed = range(max(0, start - reach), min(start + step + reach, length))
+        spans.append((slice(start, start + step), needed, slice(start - needed.start, start - needed.start + step)))
+    return spans
 
 
 def translate_frame(
@@ -33,24 +36,16 @@ def translate_frame(
         # On a CPU, the norm of a channels-last tensor loses the variance of flat images.
         part = image[place].to(device).float().expand(-1, generator.colours, -1, -1).contiguous()
         classes = None if labels is None else labels[place].to(device)
-        return filled(part) if has_missing else part, translation.units.further_channels(
-            part, classes, rows.start, height
-        )
+        further = translation.units.further_channels(part, classes, rows.start, height)
+        return filled(part) if has_missing else part, further
 
     in_tiles = height * width > tile**2
     step = max(tile - 2 * generator.reach, generator.reach) // 4 * 4 if in_tiles else max(height, width)
     dtype = torch.float32 if has_missing else getattr(torch, translation.target.domain.dtype)
     result = image.new_empty(1, generator.outputs, height, width, dtype=dtype)
+    tiles = itertools.product(_spans(height, step, generator.reach), _spans(width, step, generator.reach))
     with generator.taking(height, width, lambda *window: translation.encoded(*inputs(*window), None)[0], in_tiles):
-        for (rows, down), (columns, across) in itertools.product(
-            *(_spans(n, step, generator.reach) for n in (height, width))
-        ):
+        for (rows, down, inner_rows), (columns, across, inner_columns) in tiles:
             output = translation.locally(*inputs(down, across), noise and noise.window(down, across))
-            output = output[..., rows.start - down.start :, columns.start - across.start :][
-                ..., : len(rows), : len(columns)
-            ]
-            place = ..., slice(rows.start, rows.stop), slice(columns.start, columns.stop)
-            result[place] = (
-                output.masked_fill(image[:, :1][place].isnan().to(device), math.nan) if has_missing else output
-            )
-    return result
+            result[..., rows, columns] = output[..., inner_rows, inner_columns]
+    return result.masked_fill_(image[:, :1].isnan(), math.nan) if has_missing else result
