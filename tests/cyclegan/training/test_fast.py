@@ -140,10 +140,12 @@ def test_one_process_trains_on_each_gpu_in_turn(unpaired, tmp_path, capsys):
 
 
 @pytest.mark.gpu
-def test_a_programs_own_precision_is_left_alone(trained, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
+def test_a_programs_own_precision_is_left_alone(trained, request):
+    conv = torch.backends.cudnn.conv
+    request.addfinalizer(functools.partial(setattr, conv, "fp32_precision", conv.fp32_precision))
+    conv.fp32_precision = "ieee"
     assert Translator(trained, device="cuda")(noise()).shape == noise().shape
-    assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+    assert conv.fp32_precision == "ieee"
 
 
 @pytest.mark.gpu

@@ -54,7 +54,7 @@ def test_no_autograd_node_outlives_a_step(kind):
 @pytest.mark.parametrize("preset", ["default", "case3"])
 def test_a_run_on_a_gpu_trains_resumes_and_translates_16_bits(tmp_path, preset):
     data = write_set(tmp_path / "data", second_camera_pair, counts={"train": 8, "test": 2})
-    before = torch.cuda.current_device(), torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32
+    before = torch.cuda.current_device(), torch.backends.cudnn.benchmark, torch.backends.cudnn.conv.fp32_precision
     run = train(data, tmp_path / "run", preset=preset, device="cuda", size=64, width=8, steps=10)
     assert load_checkpoint(resume(run, steps=20)).step == 20
     on_gpu, on_cpu = (
@@ -62,7 +62,11 @@ def test_a_run_on_a_gpu_trains_resumes_and_translates_16_bits(tmp_path, preset):
     )
     assert on_gpu.dtype == read(run / "translated/000.png").dtype == np.uint16
     assert (on_gpu - on_cpu.astype(float)).std() < 0.02 * on_cpu.std()
-    assert before == (torch.cuda.current_device(), torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32)
+    assert before == (
+        torch.cuda.current_device(),
+        torch.backends.cudnn.benchmark,
+        torch.backends.cudnn.conv.fp32_precision,
+    )
 
 
 @pytest.mark.parametrize("kind", ["cycle", "paired"])
