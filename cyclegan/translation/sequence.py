@@ -107,12 +107,13 @@ class Sequence:
         else:
             self.find_pan.last = None
             self._follow(flow.to(frame.device))
-        self.places -= self.side * (self.places[..., :1, :1] // self.side)  # or a long flight would cost precision
+        self.places -= self.side * (self.places[..., :1, :1] / self.side).floor()  # or a long flight costs precision
         weights = math.cos(math.pi * self.turn), math.sin(math.pi * self.turn)  # whose squares add up to 1
         layers = []
         for places, weight in zip(self.places, weights, strict=True):
             if abs(weight) > 0.01:
                 places = F.interpolate(places[None], self.shape, mode="bilinear", align_corners=True)
-                layers.append(weight * _sampled(self.ground, 2 * (places % self.side) + 2, "bicubic"))
+                places -= self.side * (places / self.side).floor()
+                layers.append(weight * _sampled(self.ground, 2 * places + 2, "bicubic"))
         pixels = torch.randn(1, 1, *self.shape, generator=self.chance, device=frame.device)
         return self.first._replace(clutter=sum(layers[1:], layers[0]), pixels=pixels)
