@@ -16,6 +16,10 @@ settings.load_profile("seeded")
 # Hypothesis also draws the constants of whatever modules are loaded, so its examples would depend on the tests chosen.
 providers._get_local_constants = lambda: providers._local_constants
 
+# MONAI, one of our oracles, declares TorchScript interfaces as it is imported, and the latest torch has none.
+if not hasattr(torch.jit, "interface"):
+    torch.jit.interface = lambda declared: declared
+
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 SANITIZED_GPUS = {"cuda-asan": ("asan", SMALL_GPU), "cuda-tsan": ("tsan", SMALL_GPU)}
 # The vector widths that this machine may lack are compiled for what it has.
