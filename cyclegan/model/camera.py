@@ -26,6 +26,7 @@ def _filtered(images: Tensor, taps: Tensor) -> Tensor:
     places = torch.arange(2 * RADIUS + 1, device=taps.device)
     steps = places[:-1, None]
     shares = (taps[:, None] * ((steps >= RADIUS).float() - (places <= steps).float())).sum(2)[:, None, None]
+    images = images.contiguous(memory_format=torch.channels_last)  # in which a CPU convolves several times as fast
     with torch.autocast(images.device.type, enabled=False):
         images = images + F.conv2d(images[..., 1:] - images[..., :-1], shares, None, 1, (0, RADIUS), 1, len(taps))
         return images + F.conv2d(images[:, :, 1:] - images[:, :, :-1], shares.mT, None, 1, (RADIUS, 0), 1, len(taps))
