@@ -74,6 +74,11 @@ def _of(measured: MeasuredSet | None, name: str) -> Estimate:
     return measured.metrics.get(name, _UNKNOWN) if measured else _UNKNOWN
 
 
+def _chance(real: MeasuredSet) -> Estimate:
+    """Returns the classifier's accuracy on real against real, or that of guessing if the set is too small to halve."""
+    return real.metrics.get("detector_accuracy", Estimate(0.5, 0.5, 0.5))
+
+
 def _against(ours: MeasuredSet, theirs: MeasuredSet, names: list[str]) -> str:
     pairs = [(_of(ours, name), _of(theirs, name)) for name in names if name != "psnr"]
     if "psnr" in names and "psnr" in ours.columns:  # images differ far more than models do, so it goes image by image
@@ -130,7 +135,7 @@ def _faults(evaluation: Evaluation, ours: MeasuredSet, bulks: list[np.ndarray]) 
         "blurred": excess.high < -_FAR_IN_DB,
         "noisy": excess.low > _FAR_IN_DB,
         "sensor": any(map(differs, _SENSOR_MEASURES)),
-        "texture": _of(real, "detector_accuracy").is_clearly_below(accuracy) and accuracy.low > _TOLD_APART,
+        "texture": _chance(real).is_clearly_below(accuracy) and accuracy.low > _TOLD_APART,
         "targets": _targets(evaluation, ours)[2],
     }
     if found["scrambled"]:  # then a frame's sign is chance
@@ -163,7 +168,7 @@ def verdict_on(evaluation: Evaluation, name: str = "generated") -> Verdict:
         _TONE: ["{:.5g} to {:.5g}".format(*ends[0]) for ends in bulks],
         _SHARPNESS: [f"{_of(ours, 'high_band_excess').value:+.1f} dB of fine detail", "0 dB"],
         _SENSOR: [", ".join(f"{_of(each, key).value:.3g}" for key in _SENSOR_MEASURES) for each in (ours, real)],
-        _TEXTURE: [f"{_of(each, 'detector_accuracy').value:.0%} told from real" for each in (ours, real)],
+        _TEXTURE: [f"{each.value:.0%} told from real" for each in (_of(ours, "detector_accuracy"), _chance(real))],
         _TARGETS: [*_targets(evaluation, ours)[:2]],
     }
     faults, rows = _faults(evaluation, ours, bulks), []

@@ -70,6 +70,11 @@ def test_a_wrong_level_or_unit_is_all_that_is_named(planted):
     assert "degrees and kelvin" in str(verdict)
 
 
+def test_texture_is_judged_also_if_the_real_set_is_too_small_to_halve():
+    real = [noise(128, 128, seed) for seed in range(8)]
+    assert "texture" in verdict_on(evaluate(real, [ndimage.uniform_filter(image, 2) for image in real])).faults
+
+
 def test_one_image_a_set_cannot_tell():
     verdict = verdict_on(evaluate([noise(64, 64)], [ndimage.uniform_filter(noise(64, 64, 1), 2)], [noise(64, 64, 1)]))
     assert {row.agree for row in verdict.rows} == {*verdict.against.values()} == {"cannot tell"}
