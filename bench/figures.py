@@ -189,7 +189,7 @@ def real_frames():
 
 
 def sizes():
-    variants = "default", "smaller", "larger", "small crops", "shorter", "longer"
+    variants = "default", "smaller", "small crops", "shorter", "longer"
     runs = {f"{name}, {variant}": f"{name}, {variant}" for name in ("known", "rendered") for variant in variants}
     return realism("Set and variant", runs, {key: TARGETS[key] for key in [*TARGETS][:2]} | LIKENESS | PSNR)
 
