@@ -63,4 +63,5 @@ class Camera(nn.Module):
         if clutter is None or noise is None:
             return _filtered(scene, self.taps()[:1])
         sensor = self.strengths()[:, None, None] * noise[:, SENSOR_MAPS]
-        return _filtered(torch.cat([scene, clutter], 1), self.taps()).sum(1, True) + sensor.sum(1, True)
+        both = _filtered(torch.cat([scene, clutter], 1), self.taps())
+        return both[:, :1] + both[:, 1:] + sensor.sum(1, True)

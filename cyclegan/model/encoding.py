@@ -25,11 +25,14 @@ class _Lookup(nn.Module):
         self.low, self.high = low, high
         grid = low + (high - low) * np.arange(_TABLE_STEPS + 1) / _TABLE_STEPS
         self.slope = float((outputs[-1] - outputs[0]) / (inputs[-1] - inputs[0]))
+        self.is_straight, self.offset = len(inputs) == 2, float(outputs[0] - self.slope * inputs[0])
         table = np.interp(grid, inputs, outputs) + self.slope * (grid - grid.clip(inputs[0], inputs[-1]))
         self.ends = float(table.min()), float(table.max())
         self.register_buffer("table", torch.tensor(table, dtype=torch.float32), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.is_straight:
+            return self.slope * x + self.offset
         within = x.clamp(self.low, self.high)
         position = (within - self.low) * (_TABLE_STEPS / (self.high - self.low))
         index = position.long().clamp(0, _TABLE_STEPS - 1)  # a diverged network's NaN must not index outside it
