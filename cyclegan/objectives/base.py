@@ -136,6 +136,8 @@ class Objective(nn.Module, ABC):
             parts = [
                 *zip(noise_maps(with_stripes(white))[inner].chunk(2), dither(white[:, 2:][inner]).chunk(2), strict=True)
             ]
+        if self.generator("AtoB").camera:  # its optics would blur a dither away, or sharpen it into noise
+            parts = [(maps, None) for maps, _ in parts]
         crops = {}
         for name, values, (noise, own), (_, other) in zip("AB", batch, parts, parts[::-1], strict=True):
             channels = self.units.domains[name].channels

@@ -25,7 +25,9 @@ class Translation(nn.Module):
         """Returns the generator's two arguments, at a size that it takes."""
         if noise is None:
             return self.generator.padded(torch.cat([self.source.encode(image), *further], 1)), None
-        image = self.source.encode(image, min(self.strength, 1) * dither(noise.pixels))
+        image = self.source.encode(
+            image, None if self.generator.camera else min(self.strength, 1) * dither(noise.pixels)
+        )
         return self.generator.padded(torch.cat([image, *further], 1)), noise_maps(
             self.generator.padded(noise.stacked())
         )
