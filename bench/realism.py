@@ -33,12 +33,13 @@ from .simulated_sets import HEAT, KNOWN_KELVIN, known_camera_pair, target_respon
 CAMERAS = {"known": SENSOR, "soft": Sensor(1.8, 0.004, 0.02), "sharp": Sensor(0.6, 0.02, 0.005)}
 VARIANTS = {
     "default": {},
-    "L1": {"direct_ssim_weight": 0, "direct_l1_weight": 30},
+    "L1": {"direct_ssim_weight": 0, "direct_l1_weight": 60},
     "no term": {"direct_ssim_weight": 0},
     "smaller": {"width": 4, "blocks": 0},
     "small crops": {"size": 32},
     "shorter": {"steps": 1000},
     "longer": {"steps": 6000},
+    "larger": {"width": 16, "blocks": 3},
 }
 SEEDS = range(3)
 STUDY = [

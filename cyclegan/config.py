@@ -272,7 +272,7 @@ class CycleConfig(Config):
         "caseII": _printed(None, 1.0, 20.0, 1.0),
         "caseIII": _printed(None, 1.0, 1.0, 20.0),
         "default": {},
-        "no-ssim": {"ssim_weight": 0.0, "direct_ssim_weight": 0.0, "direct_l1_weight": 30.0},
+        "no-ssim": {"ssim_weight": 0.0, "direct_ssim_weight": 0.0, "direct_l1_weight": 60.0},
     }
     WITHOUT_CAMERA: ClassVar[Flags] = {
         **Config.WITHOUT_CAMERA,
@@ -293,11 +293,11 @@ class CycleConfig(Config):
     cycle_weight: float = option(LOSS, 10.0, "The weight of the cycle's L1 loss, which is the paper's lambda.")
     identity_weight: float = option(LOSS, 0.0, "The weight of the identity loss, which is the paper's alpha.")
     direct_ssim_weight: float = option(
-        LOSS, 30.0, "The weight of SSIM between output and source, which keeps targets.", 0, 1000
+        LOSS, 60.0, "The weight of SSIM between output and source, which keeps targets.", 0, 1000
     )
     direct_l1_weight: float = option(LOSS, 0.0, "The weight of L1 between the same two.")
     anchor_weight: float = option(LOSS, 10.0, "The weight of the term that keeps the mean of each 8 x 8 block.")
-    spectrum_weight: float = option(LOSS, 5.0, "The weight of the term that matches the two sets' mean spectra.")
+    spectrum_weight: float = option(LOSS, 8.0, "The weight of the term that matches the two sets' mean spectra.")
     keep_polarity: bool = option(LOSS, True, "Keeps what is bright in a render from turning cold.")
     pool: int = option(LOSS, 50, "The number of earlier outputs that a discriminator also learns from.")
 

@@ -10,7 +10,7 @@ from torch import Tensor
 WHITE_CHANNELS = 3
 # The maps are white noise and four widths of grain, then the sensor's columns, rows and pixels, and last a fine and a
 # coarse map that make the texture's strength uneven.
-CLUTTER_MAPS, SENSOR_MAPS, MODULATOR_MAPS = slice(0, 5), slice(5, 8), slice(8, 10)
+CLUTTER_MAPS, SENSOR_MAPS, MODULATOR_MAPS = slice(1, 5), slice(5, 8), slice(8, 10)
 TEXTURE_MAPS = slice(0, 7)  # all that a generator without a camera shapes
 MODULATORS = 2
 _STEPS = 1, 2, 4, 8, 16

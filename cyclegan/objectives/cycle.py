@@ -43,7 +43,7 @@ class CycleObjective(Objective):
             channels = units.domains[direction[-1]].channels + units.heights
             self.discriminators[direction], self.pools[direction] = self.adversary(direction[-1], channels, units.crop)
             if config.spectrum_weight:
-                self.spectra[direction] = SpectrumTerm(units.crop, with_stripes=config.camera)
+                self.spectra[direction] = SpectrumTerm(units.crop, with_sensor=config.camera)
             gain = self.gain(direction[0])
             self.cycle_losses[direction] = Reconstruction(config, config.ssim_weight, config.cycle_weight, gain, limit)
             self.direct_losses[direction] = Reconstruction(

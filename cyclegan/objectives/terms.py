@@ -46,6 +46,17 @@ class Reconstruction:
         return l1, torch.zeros_like(l1) if self.fused is None else self.fused(image, truth.image, truth.known) - l1
 
 
+def log_noise_floor(images: Tensor, known: Tensor | None) -> Tensor:
+    """Returns (N, 1): the power of the finest diagonal detail, which stripes lack, where each image is flattest."""
+    squares = images.mean(1, True).diff(dim=2).diff(dim=3).square() / 4
+    counted = torch.ones_like(squares) if known is None else -F.max_pool2d(-known.float(), 2, 1)
+    sums, shares = (F.avg_pool2d(values, 7) for values in (squares * counted, counted))
+    weights = shares.square() + 1e-12
+    # The flattest blocks decide a harmonic mean.
+    inverses = weights / (sums / shares.clamp_min(1e-6) + 1e-6)
+    return (weights.sum((2, 3)) / inverses.sum((2, 3))).log()
+
+
 class SpectrumTerm(nn.Module):
     """The squared gap between the mean log spectra of all generated and all real crops.
 
@@ -58,20 +69,21 @@ class SpectrumTerm(nn.Module):
     needed: Tensor  # the real set's mean spectrum less the source set's
     gap: Tensor
 
-    def __init__(self, size: int, with_stripes: bool) -> None:
+    def __init__(self, size: int, with_sensor: bool) -> None:
         super().__init__()
         down, across = torch.meshgrid(torch.fft.fftfreq(size).abs(), torch.fft.rfftfreq(size), indexing="ij")
         edges = torch.logspace(math.log10(1.5 / size), math.log10(0.6), 11)
         members = F.one_hot(torch.bucketize(torch.hypot(down, across).flatten(), edges))[:, 1:]
-        if with_stripes:  # their power lies on the axes, where a ring would hide it
+        self.with_sensor = with_sensor
+        if with_sensor:  # the power of stripes lies on the axes, where a ring would hide it
             axes = across * (down == 0), down * (across == 0)
             bands = [(axis > low) & (axis <= high) for axis in axes for low, high in ((0.2, 0.35), (0.35, 0.5))]
             members = torch.cat([members, torch.stack(bands, 2).flatten(0, 1)], 1)
         hann = torch.hann_window(size, periodic=False)
         self.register_buffer("window", torch.outer(hann, hann), persistent=False)
         self.register_buffer("rings", F.normalize(members[:, members.any(0)].float(), 1, 0), persistent=False)
-        self.register_buffer("needed", torch.zeros(self.rings.shape[1]))
-        self.register_buffer("gap", torch.zeros(self.rings.shape[1]))
+        self.register_buffer("needed", torch.zeros(self.rings.shape[1] + with_sensor))
+        self.register_buffer("gap", torch.zeros_like(self.needed))
 
     def log_spectra(self, images: Tensor, known: Tensor | None) -> tuple[Tensor, Tensor]:
         """Returns each image's log power in each ring, and the share of it that is known, of shape (N, 1)."""
@@ -83,7 +95,9 @@ class SpectrumTerm(nn.Module):
         )
         x = x - (x * self.window).sum((1, 2), keepdim=True) / self.window.sum()
         power = torch.view_as_real(torch.fft.rfft2(x * self.window, norm="ortho")).square().sum(-1)
-        return (power.flatten(1) @ self.rings / share.clamp_min(0.05) + 1e-6).log(), share
+        spectra = (power.flatten(1) @ self.rings / share.clamp_min(0.05) + 1e-6).log()
+        # The floor counts double, since it alone speaks for the pixel noise where sharp edges fill the outer rings.
+        return torch.cat([spectra, 2 * log_noise_floor(images, known)], 1) if self.with_sensor else spectra, share
 
     def forward(self, generated: Tensor, source: Tensor, known: Tensor | None) -> Tensor:
         """Returns a value whose gradient is that of the term. Both images are (N, C, H, W), at the usual contrast."""

@@ -22,7 +22,7 @@ GAIN = 0.15 / CONTRAST
 WEIGHTS = 0.5, 0.5, 20, 20**0.5, 20
 
 
-def log_spectra(images, with_stripes):
+def log_spectra(images, with_sensor):
     """Each image's log power in the rings between 1.5 cycles an image and 0.6 cycles a pixel."""
     side = images.shape[-1]
     window = torch.tensor(np.outer(np.hanning(side), np.hanning(side)))
@@ -31,11 +31,14 @@ def log_spectra(images, with_stripes):
     radii = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
     edges = [*np.geomspace(1.5 / side, 0.6, 11), 1]
     rings = [(radii > low) & (radii <= high) for low, high in itertools.pairwise(edges)]
-    for axis in (np.s_[0, :], np.s_[:, 0]) * with_stripes:
+    for axis in (np.s_[0, :], np.s_[:, 0]) * with_sensor:
         on_axis = np.zeros(radii.shape, bool)
         on_axis[axis] = True
         rings += [on_axis & (radii > low) & (radii <= high) for low, high in ((0.2, 0.35), (0.35, 0.5))]
-    return torch.stack([(power[:, ring].mean(1) + 1e-6).log() for ring in rings if ring.any()], 1)
+    logs = [(power[:, ring].mean(1) + 1e-6).log() for ring in rings if ring.any()]
+    diagonal = (images[:, 0, 1:, 1:] - images[:, 0, 1:, :-1] - images[:, 0, :-1, 1:] + images[:, 0, :-1, :-1]) / 2
+    blocks = diagonal.square().unfold(1, 7, 7).unfold(2, 7, 7).mean((3, 4))
+    return torch.stack(logs + [-2 * (1 / (blocks + 1e-6)).mean((1, 2)).log()] * with_sensor, 1)
 
 
 def blurred(images, taps):
@@ -58,12 +61,12 @@ def one_direction(G, F, D, x, y, noise, needed):
         fake = fake + columns * noise[:, 5:6] + rows * noise[:, 6:7] + pixels * noise[:, 7:8]
         terms = {
             "texture": (0.2 * power + 0.6 * power**2).mean(),
-            "direct": ssim_loss(clean, start, 15, 15, *WEIGHTS[2:], k2=0.03 / GAIN),
+            "direct": ssim_loss(clean, start, 30, 30, *WEIGHTS[2:], k2=0.03 / GAIN),
         }
-    back, with_stripes = as_seen(F, F(clean).clean), bool(G.camera or F.camera)
-    weight = 5 if with_stripes else 1
-    own = log_spectra(GAIN * fake, with_stripes)
-    gap = 0.05 * (own.detach() - log_spectra(GAIN * x, with_stripes) - needed).mean(0)  # the running mean's first step
+    back, with_sensor = as_seen(F, F(clean).clean), bool(G.camera or F.camera)
+    weight = 8 if with_sensor else 1
+    own = log_spectra(GAIN * fake, with_sensor)
+    gap = 0.05 * (own.detach() - log_spectra(GAIN * x, with_sensor) - needed).mean(0)  # the running mean's first step
     terms |= {
         "gan": 3 * ((D(fake) - 1) ** 2).mean(),
         "cycle": 10 * GAIN * (back - x).abs().mean(),
@@ -117,7 +120,7 @@ def test_the_spectrum_that_is_needed_is_the_real_sets_less_the_sources():
     objective, white = make("cycle"), 0.1 * torch.randn(64, 1, 32, 32)
     objective.adapt_to({"A": Survey(None, white), "B": Survey(None, 2 * white)})
     for direction, ratio in ("AtoB", 4), ("BtoA", 1 / 4):
-        assert objective.spectra[direction].needed.numpy() == pytest.approx(np.log(ratio), abs=0.01)
+        assert objective.spectra[direction].needed[:-1].numpy() == pytest.approx(np.log(ratio), abs=0.01)
 
 
 def test_the_discriminator_sees_whole_counts_as_real_files_have():

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from cyclegan.images.pixels import filled
 from cyclegan.model.generator import Rendering
 from cyclegan.objectives.base import Networks
 from cyclegan.objectives.pool import ImagePool, Replay
-from cyclegan.objectives.terms import SpectrumTerm, correlation
+from cyclegan.objectives.terms import SpectrumTerm, correlation, log_noise_floor
 from cyclegan.training.step import Stepper
 
 from ..helpers import CPU
@@ -137,8 +138,9 @@ def test_the_replay_returns_each_new_image_and_recent_ones():
 
 
 def test_the_spectrum_term_leads_to_the_real_sets_power():
-    term, gain = SpectrumTerm(32, with_stripes=True), torch.tensor(1.0, requires_grad=True)
+    term, gain = SpectrumTerm(32, with_sensor=True), torch.tensor(1.0, requires_grad=True)
     term.needed += math.log(4)
+    term.needed[-1] *= 2  # the noise floor counts double
     for _ in range(300):
         x = torch.randn(1, 1, 32, 32)
         gain.data -= 0.02 * torch.autograd.grad(term(gain * x, x, None), gain)[0]
@@ -179,3 +181,12 @@ def test_the_cameras_noise_counts_for_nothing_where_pixels_are_missing():
     pixels = torch.autograd.grad(sum(found.terms.values()), maps)[0][:, 7:8]
     assert not pixels[holes].any()
     assert pixels[~holes].all()
+
+
+@pytest.mark.parametrize("with_holes", [False, True])
+def test_the_noise_floor_is_the_pixel_noise_whatever_the_edges_stripes_and_holes(with_holes):
+    edges = (torch.arange(64)[:, None] + torch.arange(64) > 40).float()
+    images = edges + 0.2 * torch.randn(40, 1, 1, 64) + 0.02 * torch.randn(40, 1, 64, 64)
+    known = (torch.rand_like(images) > 0.05) & (torch.arange(64) < 45) if with_holes else None
+    images = images if known is None else filled(images.masked_fill(~known, math.nan))
+    assert (log_noise_floor(images, known).mean() / 2).exp().item() == pytest.approx(0.02, rel=0.1)
