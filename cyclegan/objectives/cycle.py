@@ -113,7 +113,9 @@ class CycleObjective(Objective):
         for values in crops.to(self.white_noise.device).split(max(1, 2**18 // crops[0].numel())):
             known = ~values.isnan() if self.has_missing else None
             dither = torch.rand(values.shape, generator=chance).to(values.device) - 0.5
-            image = self.encoder(name).view(values if known is None else filled(values), dither)
+            image = self.encoder(name).view(
+                values if known is None else filled(values), None if self.config.camera else dither
+            )
             parts.append(term.log_spectra(self.gain(name) * image, known))
         spectra, shares = map(torch.cat, zip(*parts, strict=True))
         return (spectra * shares).sum(0) / shares.sum().clamp_min(1e-6)

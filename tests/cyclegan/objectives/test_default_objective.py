@@ -131,3 +131,17 @@ def test_the_discriminator_sees_whole_counts_as_real_files_have():
     networks = Networks(*objective.generators.values(), objective.discriminators["AtoB"])
     counts = 127.5 * (objective.generator_pass("AtoB", crops["A"], crops["B"], networks).fake + 1)
     torch.testing.assert_close(counts, counts.round(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("camera", [True, False])
+def test_the_sources_spectrum_is_surveyed_as_training_sees_it(camera):
+    """On a smooth source, dither is most of the finest detail."""
+    units = dataclasses.replace(units_with(), domains=dict.fromkeys("AB", Domain("uint8", 0, 255)))
+    objective = make("cycle", units, camera=camera, batch=64)
+    source = (100 + torch.rand(64, 1, 1, 1) * torch.arange(32) / 8).round().expand(-1, -1, 32, -1)
+    real = (100 + 9 * torch.randn(64, 1, 32, 32)).round()
+    objective.adapt_to({"A": Survey(None, source), "B": Survey(None, real)})
+    objective.prepare(0, np.random.default_rng(0))
+    term, crops = objective.spectra["AtoB"], objective.encode((source, real))
+    ours, theirs = (term.log_spectra(crops[name].image, None)[0].mean(0) for name in "AB")
+    torch.testing.assert_close(term.needed, theirs - ours, atol=0.2, rtol=0)
