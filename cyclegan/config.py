@@ -297,7 +297,7 @@ class CycleConfig(Config):
     )
     direct_l1_weight: float = option(LOSS, 0.0, "The weight of L1 between the same two.")
     anchor_weight: float = option(LOSS, 10.0, "The weight of the term that keeps the mean of each 8 x 8 block.")
-    spectrum_weight: float = option(LOSS, 8.0, "The weight of the term that matches the two sets' mean spectra.")
+    spectrum_weight: float = option(LOSS, 5.0, "The weight of the term that matches the two sets' mean spectra.")
     keep_polarity: bool = option(LOSS, True, "Keeps what is bright in a render from turning cold.")
     pool: int = option(LOSS, 50, "The number of earlier outputs that a discriminator also learns from.")
 

@@ -64,7 +64,7 @@ def one_direction(G, F, D, x, y, noise, needed):
             "direct": ssim_loss(clean, start, 30, 30, *WEIGHTS[2:], k2=0.03 / GAIN),
         }
     back, with_sensor = as_seen(F, F(clean).clean), bool(G.camera or F.camera)
-    weight = 8 if with_sensor else 1
+    weight = 5 if with_sensor else 1
     own = log_spectra(GAIN * fake, with_sensor)
     gap = 0.05 * (own.detach() - log_spectra(GAIN * x, with_sensor) - needed).mean(0)  # the running mean's first step
     terms |= {
