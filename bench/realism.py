@@ -39,7 +39,6 @@ VARIANTS = {
     "small crops": {"size": 32},
     "shorter": {"steps": 1000},
     "longer": {"steps": 6000},
-    "larger": {"width": 16, "blocks": 3},
 }
 SEEDS = range(3)
 STUDY = [
