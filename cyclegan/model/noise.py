@@ -52,7 +52,7 @@ class Noise(NamedTuple):
         """Returns a part of the frame. Noise that is smaller than the frame repeats."""
         if (len(rows), len(columns)) == self.pixels.shape[2:] and rows.start == columns.start == 0:
             return self
-        down, across = (torch.arange(part.start, part.stop, device=self.pixels.device) for part in (rows, columns))
+        down, across = (torch.arange(part.start, part.stop) for part in (rows, columns))
         return Noise(*(layer[:, :, down % layer.shape[2]][..., across % layer.shape[3]] for layer in self))
 
 
