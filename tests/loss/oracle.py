@@ -34,8 +34,12 @@ def scores_and_weights(
     k1=0.01,
     k2=0.03,
     depth=None,
+    nudges=None,
 ):
-    """The map of SSIM for float64 images or volumes in [0, 1], and how much of each window the mask keeps."""
+    """The map of SSIM for float64 images or volumes in [0, 1], and how much of each window the mask keeps.
+
+    The two `nudges` are added to each pixel's (x + y)² and (x - y)², for the sake of their derivatives.
+    """
 
     def taps_of(side):
         offsets = torch.arange(side, dtype=torch.float64) - (side - 1) / 2
@@ -50,7 +54,9 @@ def scores_and_weights(
     x, y = (padded(image.where(mask > 0, 0), sizes, padding) for image in (x, y))
     mask = padded(mask, sizes, padding, "replicate")
     kept = window_sums(mask, taps)
-    mx, my, xx, yy, xy = (window_sums(mask * v, taps) / kept.where(kept > 0, 1) for v in (x, y, x * x, y * y, x * y))
+    a, b = (padded(nudge, sizes, padding) / 4 for nudge in nudges) if nudges else (0, 0)
+    terms = x, y, x * x + (a + b), y * y + (a + b), x * y + (a - b)
+    mx, my, xx, yy, xy = (window_sums(mask * term, taps) / kept.where(kept > 0, 1) for term in terms)
     vx, vy = (w_s**2 * correction * (square - mean**2) for square, mean in ((xx, mx), (yy, my)))
     covariance = w_c * correction * (xy - mx * my)
     mx, my = w_m * mx, w_m * my
@@ -120,17 +126,36 @@ def differentiate(function, x, y, needs):
     return Result(value.detach().cpu(), [gradient.cpu() for gradient in gradients])
 
 
-def assert_close(result, exact, value_error=1e-6, gradient_error=1e-5):
+def assert_close(result, exact, value_error=1e-6, gradient_error=1e-5, floor=0):
     assert result.value.shape == exact.value.shape
     assert torch.equal(result.value.isnan(), exact.value.isnan())
     assert ((result.value - exact.value).abs() / exact.value.abs().clamp(min=1)).nan_to_num().max() <= value_error
     for gradient, wanted in zip(result.gradients, exact.gradients, strict=True):
         # A half-precision gradient is the float32 one, rounded once.
         rounding = 0 if gradient.itemsize >= 4 else 1.5 * (wanted.to(gradient.dtype) - wanted).norm()
-        assert (gradient - wanted).norm() <= gradient_error * wanted.norm() + rounding
+        assert (gradient - wanted).norm() <= gradient_error * wanted.norm() + rounding + floor
 
 
-def check_loss(x, y, mask=None, needs=(True, False), value_error=1e-6, gradient_error=1e-5, **keywords):
+def gradient_floor(x, y, mask=None, data_range=None, l1_weight=0, **keywords):
+    """The part of the gradient's error that does not shrink with the gradient, as docs/maths.md states it."""
+    x, y = (to_unit_range(image.cpu().double(), image.dtype, data_range) for image in (x, y))
+    mask, zeros = None if mask is None else mask.cpu(), torch.zeros(x.shape, dtype=torch.float64)
+
+    def norm(function):
+        def in_unit_range(*steps):
+            return function(*(to_unit_range(step, torch.float32, data_range) for step in steps))
+
+        return sum(gradient.norm() for gradient in differentiate(in_unit_range, zeros, zeros, (True, True)).gradients)
+
+    cancelling = norm(lambda a, b: loss(x, y, mask, nudges=(2 * (x + y) * a, 2 * (x - y) * b), **keywords))
+    # A float and an integer may differ by less than float32 can tell, and then the sign of L1's gradient is unknown.
+    tied = (x != y) & ((x - y).abs() < 2**-23 * x.abs())
+    only_l1 = {"window_sizes": (), "l1_weight": l1_weight, "reduction": keywords.get("reduction", "mean")}
+    own_rounding = 1e-10  # of the oracle, which shows where the gradient is 0
+    return 3e-7 * cancelling + norm(lambda a, b: loss(1 + a * tied, b * tied, mask, **only_l1)) + own_rounding
+
+
+def check_loss(x, y, mask=None, needs=(True, False), value_error=1e-6, gradient_error=1e-5, floor=0, **keywords):
     """Asserts that the module's value and gradients are the oracle's, and returns them."""
     criterion = WeightedMultiWindowSSIM(**keywords)
     result = differentiate(lambda a, b: criterion(a, b, mask=mask), x, y, needs)
@@ -140,7 +165,6 @@ def check_loss(x, y, mask=None, needs=(True, False), value_error=1e-6, gradient_
         a, b = to_unit_range(a, x.dtype, data_range), to_unit_range(b, y.dtype, data_range)
         return loss(a, b, None if mask is None else mask.cpu(), **keywords)
 
-    assert_close(
-        result, differentiate(exact_loss, x.cpu().double(), y.cpu().double(), needs), value_error, gradient_error
-    )
+    exact = differentiate(exact_loss, x.cpu().double(), y.cpu().double(), needs)
+    assert_close(result, exact, value_error, gradient_error, floor)
     return result

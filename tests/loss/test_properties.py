@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ..emulator.programs import QUICK_SIZES
-from .oracle import check_loss
+from .oracle import check_loss, gradient_floor
 from .scenes import LAYOUTS, NEEDS, as_dtype, fading, textured
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16, torch.uint8, torch.uint16]
@@ -74,20 +74,25 @@ def scene(problem):
     return (x, y) if problem.scene == "unrelated" else (level + 0.004 * x, level + 0.004 * y)
 
 
+def has_two_ranges(problem):
+    x_span, y_span = (1 if dtype.is_floating_point else torch.iinfo(dtype).max for dtype in problem.dtypes)
+    return x_span != y_span and not problem.has_ranges
+
+
 def value_bound(problem, mask):
     """The formula of docs/maths.md."""
     keywords = problem.keywords
     w_s, w_c, spatial = keywords.get("w_s", 1), keywords.get("w_c", 1), problem.shape[2:]
-    kept = torch.ones(problem.shape) if mask is None else (mask > 0).expand(problem.shape).float()
-    pixels = kept.sum() if keywords["reduction"] == "mean" else kept.flatten(1).sum(1).min()
+    weights = torch.ones(problem.shape) if mask is None else mask.expand(problem.shape)
+    weights = weights.double().reshape(1 if keywords["reduction"] == "mean" else len(weights), -1)
+    pixels = (weights.sum(1) ** 2 / (weights**2).sum(1)).nan_to_num().min()
     size = max(keywords["window_sizes"])
     sizes = [max(keywords["depth_sizes"] or [size]), size, size][-len(spatial) :]
     side_windows = [
         side - size + 1 if keywords["padding"] == "valid" else side for side, size in zip(spatial, sizes, strict=True)
     ]
     windows = max(1, pixels.item() * math.prod(side_windows) / math.prod(spatial))
-    x_span, y_span = (1 if dtype.is_floating_point else torch.iinfo(dtype).max for dtype in problem.dtypes)
-    if x_span != y_span and not problem.has_ranges:
+    if has_two_ranges(problem):
         windows = 1
     return 1e-6 * max(1, w_c / w_s**2) * max(1, 2 * w_s / math.sqrt(windows))
 
@@ -108,12 +113,10 @@ def check_problem(problem, device):
         if kind != "boolean":
             mask = mask * (torch.rand(shape) if kind == "float" else fading(shape, max(shape[-2:]) / 30))
     needs = [needed and image.is_floating_point() for needed, image in zip(problem.needs, (x, y), strict=True)]
-    gradient_error = 1e-3 if problem.scene == "flat" else 1e-4 if "w_s" in keywords else 1e-5
-    if mask is not None and keywords.get("w_s") == 20:
-        gradient_error = 1e-2  # a window that keeps one pixel is as flat as can be
-    check_loss(
-        x, y, None if mask is None else mask.to(device), needs, value_bound(problem, mask), gradient_error, **keywords
-    )
+    gradient_error = 1e-4 if "w_s" in keywords or (problem.scene == "flat" and has_two_ranges(problem)) else 1e-5
+    floor = gradient_floor(x, y, mask, **keywords) if any(needs) else 0
+    errors = value_bound(problem, mask), gradient_error, floor
+    check_loss(x, y, None if mask is None else mask.to(device), needs, *errors, **keywords)
 
 
 @settings(max_examples=40)
