@@ -161,6 +161,26 @@ def test_a_map_is_right_where_its_mask_fades_to_nothing(backend, shape, sigma, d
     assert_close(found, exact, gradient_error=1e-4)
 
 
+@pytest.mark.parametrize("size", [3, 4, 11])
+@pytest.mark.parametrize("background", [1e-20, 1e-5])
+def test_a_pixel_that_outweighs_the_rest_of_its_window_is_right_at_any_place(backend, size, background):
+    mask = torch.eye(size**2).view(-1, 1, size, size).clamp(min=background)
+    x, y = torch.rand(2, *mask.shape, device=backend)
+    keywords = {"window_sizes": (size,), "window": "uniform", "reduction": "none"}
+    floor = oracle.gradient_floor(x, y, mask, **keywords)
+    oracle.check_loss(x, y, mask.to(backend), value_error=2e-6, floor=floor, **keywords)  # the bounds for one window
+
+
+@pytest.mark.parametrize("size", [3, 4])
+@pytest.mark.parametrize("turned", [False, True])
+def test_lone_pixels_at_the_far_ends_of_two_small_windows_are_right(backend, size, turned):
+    mask = torch.zeros(size, size + 1, dtype=torch.bool)
+    mask[1, 0] = mask[1, -1] = True
+    mask = mask.T.contiguous() if turned else mask
+    x, y = torch.rand(2, 20, 1, *mask.shape, device=backend)
+    oracle.check_loss(x, y, mask.to(backend), (False, False), window_sizes=(size,), reduction="none")
+
+
 @SHAPES
 @pytest.mark.parametrize(("dtype", "weight"), [(torch.float32, 2e-38), (torch.float64, 1e-38), (torch.float64, 1e-300)])
 def test_the_faintest_constant_mask_gives_the_unmasked_result(backend, shape, dtype, weight):
