@@ -101,13 +101,16 @@ struct Census : Tiling {
   int64_t totals_at;
 };
 
+// A coverage is this many times too large, so that its product with a subnormal weight keeps every digit.
+constexpr double COVERAGE_GAIN = 0x1p30, CENSUS_GAIN = COVERAGE_GAIN * COVERAGE_GAIN * COVERAGE_GAIN;
+
 // The sum of the taps that the windows along an axis put on a position. A pixel counts for the product of three.
 template <class Real>
 class Coverage {
  public:
   explicit Coverage(const std::vector<double>& taps) : size_(int(taps.size())) {
     double sum = 0;
-    for (int i = 0; i < size_; ++i) running_sums_[i + 1] = Real(sum += taps[i]);
+    for (int i = 0; i < size_; ++i) running_sums_[i + 1] = Real(sum += COVERAGE_GAIN * taps[i]);
   }
 
   SSIM_INLINE Real operator()(const Axis& axis, int at) const {

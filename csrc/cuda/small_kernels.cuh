@@ -33,7 +33,7 @@ __global__ void census_kernel(const __grid_constant__ CensusJob<float> job) {
     sum += part * job.coverage(census.columns, column) * job.depth_coverage(census.slices, slice);
   }
   sum = block_sum(sum);
-  if (threadIdx.x == 0) job.buffers.workspace[census.slot(tile)] = sum;
+  if (threadIdx.x == 0) job.buffers.workspace[census.slot(tile)] = sum / CENSUS_GAIN;
 }
 
 template <class Result>

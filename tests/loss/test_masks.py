@@ -192,6 +192,14 @@ def test_the_faintest_constant_mask_gives_the_unmasked_result(backend, shape, dt
     torch.testing.assert_close(ssim_map(x, y, mask=mask), ssim_map(x, y), atol=1e-5, rtol=0)
 
 
+@SHAPES
+def test_a_mask_of_subnormal_weights_gives_the_unmasked_loss(backend, shape):
+    x, y = textured(shape, backend)
+    criterion = WeightedMultiWindowSSIM((11, 4), l1_weight=1)
+    found = differentiate(lambda a, b: criterion(a, b, torch.full_like(x, 1e-43)), x, y, (True, False))
+    assert_close(found, differentiate(criterion, x, y, (True, False)))
+
+
 @pytest.mark.parametrize("has_kernel", [True, False], ids=["kernel", "reference"])
 def test_weights_that_rounding_has_pushed_past_0_or_1_are_taken(backend, monkeypatch, has_kernel):
     if not has_kernel:

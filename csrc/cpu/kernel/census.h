@@ -28,7 +28,7 @@ double kept_weight(const CensusJob<double>& job, const Tile& tile, Scratch& scra
       });
     }
   }
-  return total.total();
+  return total.total() / CENSUS_GAIN;
 }
 
 }  // namespace
