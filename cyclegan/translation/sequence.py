@@ -114,6 +114,8 @@ class Sequence:
             if abs(weight) > 0.01:
                 places = F.interpolate(places[None], self.shape, mode="bilinear", align_corners=True)
                 places -= self.side * (places / self.side).floor()
-                layers.append(weight * _sampled(self.ground, 2 * places + 2, "bicubic"))
+                rows = (2 * places + 2).swapdims(0, 2)  # as the batch, which is all that a CPU's threads share
+                layer = _sampled(self.ground.expand(len(rows), -1, -1, -1), rows, "bicubic")
+                layers.append(weight * layer.swapdims(0, 2))
         pixels = torch.randn(1, 1, *self.shape, generator=self.chance, device=frame.device)
         return self.first._replace(clutter=sum(layers[1:], layers[0]), pixels=pixels)
