@@ -4,8 +4,18 @@ import pytest
 
 from bench.simulated_sets import kelvin_pair, write_set
 from cyclegan.data import synthetic
+from cyclegan.training import folder
 
 from .helpers import train
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _curves_only_if_exhaustive(request):
+    """Drawing its curves takes most of a tiny run's time. The runs that tests start as commands always draw them."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.config.getoption("--exhaustive"):
+            patch.setattr(folder, "curve_figure", lambda _: b"")
+        yield
 
 
 @pytest.fixture(scope="session")
