@@ -22,23 +22,24 @@ if not hasattr(torch.jit, "interface"):
 
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 SANITIZED_GPUS = {"cuda-asan": ("asan", SMALL_GPU), "cuda-tsan": ("tsan", SMALL_GPU)}
-# The vector widths that this machine may lack are compiled for what it has.
-SANITIZED_CPUS = {f"{name}-asan": ("asan", Machine(3, instruction_set=name)) for name in ("baseline", "avx512")}
-OTHER_BUILDS = {
-    "avx2-asan": ("asan", Machine(3, instruction_set="avx2")),
+CPU_BUILDS = {
+    # The vector widths that this machine may lack are compiled for what it has.
+    **{f"{name}-asan": ("asan", Machine(3, instruction_set=name)) for name in ("baseline", "avx2", "avx512")},
     "clang": ("clang", Machine(3)),
     "neon": ("aarch64", Machine(3, instruction_set="neon")),
 }
-EMULATED = SANITIZED_GPUS | SANITIZED_CPUS | OTHER_BUILDS
+EMULATED = SANITIZED_GPUS | CPU_BUILDS
 
 
 def emulated(names):
-    marks = {name: [pytest.mark.emulator] + [pytest.mark.exhaustive] * (name in OTHER_BUILDS) for name in names}
+    marks = {name: [pytest.mark.emulator] + [pytest.mark.exhaustive] * (name in CPU_BUILDS) for name in names}
     return [pytest.param(name, marks=marks[name]) for name in names]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--exhaustive", action="store_true", help="also run the long sweeps and the other compilers")
+    parser.addoption(
+        "--exhaustive", action="store_true", help="also run the long tests and the CPU kernel's other builds"
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -103,7 +104,7 @@ def backend(request, emulate):
     return device_of(request.param, emulate)
 
 
-@pytest.fixture(params=["cpu", *emulated(SANITIZED_CPUS | OTHER_BUILDS)])
+@pytest.fixture(params=["cpu", *emulated(CPU_BUILDS)])
 def cpu_backend(request, emulate):
     """Each build of the CPU kernel."""
     return device_of(request.param, emulate)

@@ -1,5 +1,6 @@
 # Builds the back ends into programs that __init__.py talks to: `quick` has the CUDA kernels of QUICK_SIZES, and
-# `exhaustive` those of every size. Without a SANITIZER it builds the CPU kernel alone, as it is in the Python module.
+# `exhaustive` those of every size, and the CPU kernel. Without a SANITIZER it builds the CPU kernel alone, as it is in
+# the Python module.
 cmake_minimum_required(VERSION 3.24)
 project(emulator LANGUAGES CXX)
 
@@ -29,15 +30,14 @@ add_executable(exhaustive $<TARGET_OBJECTS:common> $<TARGET_OBJECTS:quick_kernel
 
 # Each width is compiled for this machine's baseline, whatever its processor has. The CPU kernel has one thread
 # here, so the thread sanitizer would find nothing in it.
+set(missing "NO_WIDTH(16)NO_WIDTH(32)NO_WIDTH(64)")
 if(SANITIZER STREQUAL thread)
-  set(missing "NO_WIDTH(16)NO_WIDTH(32)NO_WIDTH(64)")
   target_sources(exhaustive PRIVATE missing_kernels.cpp)
   target_compile_definitions(exhaustive PRIVATE "MISSING=${missing}")
 else()
-  ssim_add_cpu_kernel(common 16 "size == 11" false)
-  ssim_add_cpu_kernel(common 64 "size == 11" false)
+  ssim_add_cpu_kernel(exhaustive 16 "size == 11" false)
   ssim_add_cpu_kernel(exhaustive 32 true "size == 11")
-  set(missing "NO_WIDTH(32)")
+  ssim_add_cpu_kernel(exhaustive 64 "size == 11" false)
 endif()
 
 foreach(size RANGE 3 33)

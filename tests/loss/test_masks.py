@@ -131,6 +131,7 @@ def test_a_masked_call_repeats_bit_for_bit_after_another(device):
 
 
 @pytest.mark.emulator
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("instruction_set", ["baseline", "avx512"])
 @pytest.mark.parametrize("shape", [(1, 1, 30, 47), (1, 1, 13, 14, 21)], ids=["images", "volumes"])
 @pytest.mark.parametrize("dropped", [0, 0.05, 0.7])

@@ -35,6 +35,7 @@ def test_a_verdict_is_a_paired_t_test(differences):
     assert decide(Claim("", "contrast", "a", ("worse", "b", "missing")), scores, {}).verdict == wanted
 
 
+@pytest.mark.exhaustive
 def test_a_sweep_outlives_a_failed_run_and_resumes(unpaired, tmp_path):
     arguments = ["--data", unpaired, "--out", tmp_path, "--presets", "l1", "case3", "--devices", "cpu", "cpu"]
     arguments += ["--size", 24, "--width", 2, "--blocks", 1, "--no-rotate", "--paired"]

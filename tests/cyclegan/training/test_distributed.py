@@ -60,6 +60,7 @@ def torchrun(data, out, *more, environment=(), **flags):
     return subprocess.run(command, cwd=out.parent, env=environment, capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.exhaustive
 def test_two_processes(unpaired, tmp_path):
     torchrun(unpaired, tmp_path / "whole").check_returncode()
     first, second = (torch.load(tmp_path / f"seen{rank}.pt") for rank in (0, 1))
