@@ -11,7 +11,7 @@ from PIL import Image
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", help="A file from export.py, for grey sources without labels.")
-parser.add_argument("source", help="A grey image in the units of the model's sources.")
+parser.add_argument("source", help="A grey PNG or TIFF file, in the units of the model's sources.")
 parser.add_argument("--out", default="pan.gif")
 given = parser.parse_args()
 
