@@ -46,8 +46,8 @@ def main() -> None:
     print("\n".join(summary))
     print(f"\n{'':22}{'classifier':>10}{'spectrum (dB)':>15}{'histogram':>11}  faults")
     for row in ranking:
-        detector, spectrum, histogram = (row.means.get(metric, float("nan")) for metric in DISTANCES)
-        print(f"{row.name:22}{detector:10.2f}{spectrum:15.2f}{histogram:11.2f}  {', '.join(row.faults)}")
+        detector, spectrum, histogram = (f"{row.means[name]:.2f}" if name in row.means else "" for name in DISTANCES)
+        print(f"{row.name:22}{detector:>10}{spectrum:>15}{histogram:>11}  {', '.join(row.faults)}")
     print(f"The report is {own[0] / 'report.html'}.")
     if failed:
         sys.exit(f"error: these runs failed and are left out: {', '.join(map(str, failed))}")

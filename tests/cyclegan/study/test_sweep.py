@@ -39,7 +39,7 @@ def test_a_verdict_is_a_paired_t_test(differences):
 def test_a_sweep_outlives_a_failed_run_and_resumes(unpaired, tmp_path):
     arguments = ["--data", unpaired, "--out", tmp_path, "--presets", "l1", "case3", "--devices", "cpu", "cpu"]
     arguments += ["--size", 24, "--width", 2, "--blocks", 1, "--no-rotate", "--paired"]
-    script("sweep.py", *arguments, "--steps", 3, "--seeds", 1)
+    assert " nan" not in script("sweep.py", *arguments, "--steps", 3, "--seeds", 1).stdout
     first_run = snapshot(tmp_path / "l1-seed0")
 
     (tmp_path / "l1-seed1").mkdir()
