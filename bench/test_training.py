@@ -135,4 +135,4 @@ def test_translation(measure, translator, frames, data_folder, tmp_path, name):
 
     width, device = translator.translation.generator.architecture.width, translator.device.type
     title = f"{device}, translating 640 x 512, width {width}"
-    measure.slow(title, name, synchronised(translate, device), rounds=2, repeats=FRAMES)
+    measure.slow(title, name, synchronised(translate, device), rounds=5, repeats=FRAMES)
