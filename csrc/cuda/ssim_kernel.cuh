@@ -6,6 +6,7 @@
 
 #include "cuda/block_sum.cuh"
 #include "cuda/column_writer.cuh"
+#include "sliding_weights.h"
 
 namespace ssim::cuda {
 

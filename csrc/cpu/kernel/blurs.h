@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/kernel/tensor_io.h"
-#include "masked_moments.h"
+#include "sliding_weights.h"
 #include "window_table.h"
 
 namespace ssim::cpu {
