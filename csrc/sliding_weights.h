@@ -34,7 +34,7 @@ class WindowsInTwos {
   SSIM_INLINE WindowsInTwos(const Taps<Tap>& taps, Weight weight, Reciprocal reciprocal) {
     SSIM_UNROLL
     for (int first = 0; first < N; first += 2) {
-      inner_weights_[first / 2] = inner_sum<W>(first, weight);
+      inner_weights_[first / 2] = sum_of_common_items<K, N, 2, W>(first, weight);
       pivot_inverses_[first / 2] = inverse_weight(inner_weights_[first / 2], reciprocal);
       SSIM_UNROLL
       for (int i = 1; i < K; ++i) add_to_both(taps, i, weight(first + i), inner_totals_ + first);
@@ -54,7 +54,7 @@ class WindowsInTwos {
     for (int first = 0; first < N; first += 2) {
       V sums[2], squares[2];
       V pivot = pivot_inverses_[first / 2] *
-                inner_sum<V>(first, [&](int i) SSIM_LAMBDA { return weight(i) * mean_of(item(i)); });
+                sum_of_common_items<K, N, 2, V>(first, [&](int i) SSIM_LAMBDA { return weight(i) * mean_of(item(i)); });
       settle(pivot);
       SSIM_UNROLL
       for (int i = 1; i < K; ++i) {
@@ -85,11 +85,6 @@ class WindowsInTwos {
     for (int o = 0; o < 2; ++o) sums[o] = i == 1 ? taps.at(i - o, K) * item : taps.at(i - o, K) * item + sums[o];
   }
 
-  template <class V, class Term>
-  SSIM_INLINE static V inner_sum(int first, Term term) {
-    return sum_of_common_items<K, N, 2, V>(first, term);
-  }
-
   W inverses_[N], inner_totals_[N], end_shares_[N], inner_weights_[N / 2], pivot_inverses_[N / 2];
 };
 
@@ -110,7 +105,8 @@ class WindowsInFours {
     for (int o = 0; o < N; ++o) inverses_[o] = inverse_weight(totals[o], reciprocal);
     SSIM_UNROLL
     for (int group = 0; group < N / GROUP; ++group) {
-      const W inner = inner_sum<W>(group * GROUP, weight), outer = outer_sum<W>(group * GROUP, weight);
+      const W inner = sum_of_common_items<K, N, GROUP, W>(group * GROUP, weight);
+      const W outer = outer_sum<W>(group * GROUP, weight);
       is_sparse_[group] = inner < SPARSE * outer;
       pivot_inverses_[group] = inverse_weight(select(is_sparse_[group], outer, inner), reciprocal);
     }
@@ -121,7 +117,7 @@ class WindowsInFours {
     SSIM_UNROLL
     for (int first = 0; first < N; first += GROUP) {
       const auto term = [&](int i) SSIM_LAMBDA { return weight(i) * mean_of(item(i)); };
-      const V inner = inner_sum<V>(first, term), outer = outer_sum<V>(first, term);
+      const V inner = sum_of_common_items<K, N, GROUP, V>(first, term), outer = outer_sum<V>(first, term);
       // Only where the group's common items weigh next to nothing does the pivot come from the others.
       V pivot = pivot_inverses_[first / GROUP] * select(is_sparse_[first / GROUP] & is_finite(outer), outer, inner);
       settle(pivot);
@@ -139,11 +135,6 @@ class WindowsInFours {
   }
 
  private:
-  template <class V, class Term>
-  SSIM_INLINE static V inner_sum(int first, Term term) {
-    return sum_of_common_items<K, N, GROUP, V>(first, term);
-  }
-
   // Sums the items that only some windows of the group at `first` hold.
   template <class V, class Term>
   SSIM_INLINE static V outer_sum(int first, Term term) {
