@@ -49,7 +49,9 @@ class PanFinder:
         phases = torch.fft.rfft2(detail.clamp(-limit, limit) * self.window).sgn()
         (last_frame, last), self.last = self.last or (frame, phases), (frame.clone(), phases)
         steps, last_steps = ((each[1::4] - each[:-1:4]).diff().nan_to_num() for each in (frame, last_frame))
-        if 2 * torch.count_nonzero(steps * (steps == last_steps)) >= torch.count_nonzero(steps):
+        # The levels count too, since rounding gives a gradient corners that repeat.
+        unchanged = (steps == last_steps) & (frame[1::4, 1:] == last_frame[1::4, 1:])
+        if 2 * torch.count_nonzero(steps * unchanged) >= torch.count_nonzero(steps):
             return [0, 0]  # most corners are exactly where they were
         peaks = torch.fft.irfft2(phases * last.conj() * self.softening, frame.shape)
         row, column = divmod(int(peaks.argmax()), frame.shape[1])

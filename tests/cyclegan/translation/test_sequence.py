@@ -40,6 +40,16 @@ def test_a_pan_along_straight_roads_is_no_still_view():
     assert find(torch.from_numpy(world[57:177, 100:260])) == pytest.approx([0, 3], abs=0.12)
 
 
+@pytest.mark.parametrize("rounded", [np.float32, np.round], ids=["float32", "levels"])
+def test_a_pan_over_a_gradient_is_no_still_view(rounded):
+    """Rounding gives a gradient corners, and these repeat."""
+    rows, columns = np.indices(WORLD.shape)
+    find = PanFinder(120, 160, CPU)
+    world = torch.from_numpy(rounded(10 * WORLD + 0.4 * rows + 0.2 * columns))
+    find(world[60:180, 100:260])
+    assert find(world[55:175, 95:255]) == pytest.approx([5, 5], abs=0.12)
+
+
 def test_a_moving_target_and_a_blank_frame_are_no_pan():
     find, frames = PanFinder(120, 160, CPU), [view(), view(), 0 * view()]
     frames[0][50:56, 70:76], frames[1][50:56, 75:81] = 310, 310
