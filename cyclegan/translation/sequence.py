@@ -37,9 +37,9 @@ class PanFinder:
 
     def __init__(self, height: int, width: int, device: torch.device) -> None:
         down, across = (torch.hann_window(side + 2, False, device=device)[1:-1] for side in (height, width))
-        self.window = down[:, None] * across
+        self.window = (down[:, None] * across).sqrt()  # a steeper one would pull each move toward 0
         squares = torch.fft.fftfreq(height, device=device)[:, None] ** 2 + torch.fft.rfftfreq(width, device=device) ** 2
-        self.softening = torch.exp(-2 * (1.5 * math.pi) ** 2 * squares)  # makes the peak a Gaussian
+        self.softening = torch.exp(-2 * (1.2 * math.pi) ** 2 * squares)  # makes the peak a Gaussian
         self.last: tuple[Tensor, Tensor] | None = None
 
     def __call__(self, frame: Tensor) -> list[float]:

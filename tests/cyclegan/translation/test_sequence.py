@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
@@ -27,6 +27,7 @@ def view(right=0.0, down=0.0):
 
 @settings(max_examples=30)
 @given(st.floats(-15, 15), st.floats(-15, 15))
+@example(0.0, -12.25)
 def test_a_pan_is_found_to_a_fraction_of_a_pixel(right, down):
     find = PanFinder(120, 160, CPU)
     assert find(torch.from_numpy(view())) == [0, 0]
